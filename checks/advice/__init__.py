@@ -1,0 +1,1 @@
+"""Remedies that fit the host, shared by the checks."""

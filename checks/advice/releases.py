@@ -1,0 +1,157 @@
+"""Which TensorFlow, and which of NVIDIA's wheels, fit this GPU and this Python."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from tfdoctor.plugin import Build, ByHand, Remedy, Snapshot, knowledge, known, numbers, or_none, sonames
+
+from ..common import capabilities, conda_package, driver_version, gpu_phrase, package, short
+from .packages import change_packages, conda_install, name_of, requirements, satisfies
+
+WHEEL_OF = {"cudart": "cuda-runtime", "cublasLt": "cublas", "nvJitLink": "nvjitlink", "nvcc": "cuda-nvcc"}
+ALL_OF_CUDA = "about 3 GB"
+
+
+def _fits_gpu(snapshot: Snapshot, lowest: str) -> bool:
+    return all(numbers(each) >= numbers(lowest) for each in capabilities(snapshot))
+
+
+def cudnn_ceiling(snapshot: Snapshot) -> str | None:
+    """The first cuDNN release that has dropped one of these GPUs."""
+    floor = knowledge.cudnn_floor("999")
+    return floor[1] if floor and not _fits_gpu(snapshot, floor[0]) else None
+
+
+def install_tensorflow(snapshot: Snapshot, keep: str | None = None, remove: Sequence[str] = ()) -> Remedy:
+    """A GPU build for this host: at the version `keep` where that fits, else the newest that does."""
+    interpreter = known(snapshot.interpreter)
+    python = numbers(interpreter.version)[:2]
+    usable = [offer for offer in knowledge.offers() if _fits_gpu(snapshot, offer.lowest_capability)]
+    if keep and _is_installable(keep) and _fits_gpu(snapshot, knowledge.release(keep).capabilities[0]):
+        version = keep
+    elif fitting := [each for each in usable if numbers(each.pythons[0]) <= python <= numbers(each.pythons[1])]:
+        version = fitting[0].version
+        if keep and numbers(keep) < numbers(version):  # a leap that would break the user's code is their decision
+            return _by_hand(snapshot, keep, usable)
+    else:
+        return _by_hand(snapshot, keep, usable)
+
+    if knowledge.behaves("runs_on_cuda11_wheels", version):
+        specs = [f"tensorflow=={version}", *knowledge.cuda11_wheels()]
+    else:
+        specs = [f"tensorflow[and-cuda]=={version}"]
+        if (ceiling := cudnn_ceiling(snapshot)) and numbers(knowledge.release(version).cudnn) >= (9,):
+            specs.append(f"nvidia-cudnn-cu12<{ceiling}")
+    if knowledge.behaves("built_on_numpy1", version):
+        specs.append("numpy<2")
+    summary = f"Install TensorFlow {version} with its CUDA libraries"
+    return change_packages(snapshot, summary, specs, remove=remove, download=ALL_OF_CUDA)
+
+
+def _is_installable(version: str) -> bool:
+    supplied = any(knowledge.behaves(name, version) for name in ("working_and_cuda_extra", "runs_on_cuda11_wheels"))
+    return supplied and bool(re.fullmatch(r"[\d.]+(rc\d+)?", version))
+
+
+def _by_hand(snapshot: Snapshot, keep: str | None, usable: Sequence[knowledge.Offer]) -> Remedy:
+    steps = []
+    if keep and not knowledge.behaves("runs_on_cuda11_wheels", keep) and numbers(keep) < (2, 15):
+        row = knowledge.release(keep)
+        if _fits_gpu(snapshot, row.listed_from):
+            name = "tensorflow" if knowledge.behaves("gpu_in_main_package", keep) else "tensorflow-gpu"
+            floor, driver = knowledge.minimum_driver(row.cuda), driver_version(snapshot)
+            newer = (
+                f"driver {floor} or newer (this one is {driver}), "
+                if numbers(driver) < numbers(floor) and driver
+                else ""
+            )
+            text = (
+                f"The GPU build of this release is {name} {keep}. It needs {newer}CUDA {row.cuda} and cuDNN "
+                f"{row.cudnn}, "
+                "which pip cannot supply. Install those first, and then:"
+            )
+            pip = (known(snapshot.interpreter).executable, "-m", "pip")
+            build = or_none(snapshot.build)
+            current = (build.distribution if build else None) or "tensorflow"
+            steps.append(ByHand(text, ((*pip, "uninstall", "-y", current), (*pip, "install", f"{name}=={keep}"))))
+    if usable:
+        offer = usable[0]
+        lead = "Or, if your code allows it, make" if steps else "Make"
+        steps.append(
+            ByHand(
+                f"{lead} a new environment with Python {offer.pythons[0]} to {offer.pythons[1]} and run "
+                f"`tfdoctor --python` on it. TensorFlow {offer.version} is the newest for {gpu_phrase(snapshot)}."
+            )
+        )
+    else:
+        steps.append(ByHand(f"No current TensorFlow runs on {gpu_phrase(snapshot)}. For one, use a newer GPU."))
+    return Remedy("Use a TensorFlow that fits this GPU and this Python", tuple(steps))
+
+
+def wanted_wheels(snapshot: Snapshot, build: Build) -> list[str]:
+    """NVIDIA's wheels at the versions that this build asks for, narrowed to what this GPU can run."""
+    extra = requirements(snapshot, package(snapshot, build.distribution or ""), "and-cuda")
+    wheels = [each for each in extra if each.startswith("nvidia-")]
+    if not wheels and numbers(build.cuda_version)[:1] == (11,) and "libcusolver.so.11" in build.sonames:
+        wheels = knowledge.cuda11_wheels()
+    ceiling = cudnn_ceiling(snapshot)
+    return [
+        f"{each},<{ceiling}" if ceiling and "cudnn" in each and "==" not in each and each != name_of(each) else each
+        for each in wheels
+    ]
+
+
+def _wheel_for(wheels: Iterable[str], family: str) -> str | None:
+    stem = WHEEL_OF.get(family, family.partition("_")[0])
+    return next((each for each in wheels if re.fullmatch(rf"nvidia-{stem}(-cu\d+)?", name_of(each))), None)
+
+
+def supply(snapshot: Snapshot, build: Build, names: Sequence[str], summary: str) -> Remedy:
+    """Brings in the libraries (or "nvcc", for XLA's tools) at this build's versions. TensorFlow stays as it is."""
+    families = list(dict.fromkeys(map(sonames.family, names)))
+    wheels = wanted_wheels(snapshot, build)
+    if not wheels or conda_package(snapshot, "tensorflow-base"):
+        return _without_wheels(snapshot, build, families, summary)
+    faulty = list(dict.fromkeys(filter(None, (_wheel_for(wheels, family) for family in families))))
+    if "nvJitLink" in families and not _wheel_for(wheels, "nvJitLink"):
+        faulty.append(f"nvidia-nvjitlink-cu{numbers(build.cuda_version)[0]}")
+    if not faulty:
+        return Remedy(summary, (ByHand(f"Install the system package that provides {', '.join(names)}."),))
+
+    installed = {each: package(snapshot, name_of(each)) for each in (*wheels, *faulty)}
+    # The installer trusts metadata, so a wheel that is right on paper has to be forced.
+    hollow = {each: found for each in faulty if (found := installed[each]) and satisfies(found.version, each)}
+    reinstall = [f"{found.name}=={found.version}" for found in hollow.values()]
+    install = [each for each in faulty if each not in hollow]
+    whole = "cudart" in families and bool(install)
+    if whole:
+        install += [each for each in wheels if not installed[each] and each not in install]
+    if whole and not any(installed.values()) and knowledge.behaves("working_and_cuda_extra", build.version):
+        narrowed = [each for each in wheels if "cudnn" in each and cudnn_ceiling(snapshot)]
+        install = [f"{build.distribution}[and-cuda]=={build.version}", *narrowed]
+    download = ALL_OF_CUDA if whole else "under 100 MB" if set(families) <= {"nvcc", "nvJitLink"} else "up to 2 GB"
+    return change_packages(snapshot, summary, install, reinstall=reinstall, download=download)
+
+
+def _without_wheels(snapshot: Snapshot, build: Build, families: Sequence[str], summary: str) -> Remedy:
+    cuda, cudnn = short(build.cuda_version), short(build.cudnn_version)
+    if families == ["nvcc"]:
+        specs = [f"cuda-nvcc-tools={cuda}"] if numbers(cuda) >= (12,) else []
+    else:
+        ceiling = min(filter(None, [cudnn_ceiling(snapshot), str((numbers(cudnn) or (0,))[0] + 1)]), key=numbers)
+        toolkit = [f"cuda-libraries={cuda}"] if numbers(cuda) >= (12,) else [f"cudatoolkit={cuda}"]
+        specs = [*toolkit, f"cudnn>={cudnn},<{ceiling}"] if numbers(cuda) >= (10,) and numbers(cudnn) else []
+    if known(snapshot.interpreter).is_conda and specs:
+        return conda_install(snapshot, summary, specs, "up to 2 GB")
+    text = (
+        f"pip has no CUDA {cuda} for this build. Install the CUDA {cuda} toolkit (without its driver) and "
+        f"cuDNN {cudnn} "
+        "from NVIDIA's archive at developer.nvidia.com; it can stand beside other versions. Then run tfdoctor again."
+    )
+    remedy = Remedy(summary, (ByHand(text),))
+    newer = next((each for each in knowledge.offers() if _fits_gpu(snapshot, each.lowest_capability)), None)
+    if newer and numbers(newer.version) > numbers(build.version):
+        other = f"Or, if your code allows it, use TensorFlow {newer.version}, whose CUDA comes from pip."
+        remedy = replace(remedy, steps=(*remedy.steps, ByHand(other)))
+    return remedy

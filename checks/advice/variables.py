@@ -1,0 +1,105 @@
+"""Finds the line that set a variable, and mends it there."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from tfdoctor.plugin import Assignment, ByHand, EditLine, SetVariable, Snapshot, Step, or_none
+
+CURLY_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
+
+
+def assignments(snapshot: Snapshot, variable: str) -> list[Assignment]:
+    profiles = or_none(snapshot.profiles)
+    return [each for each in profiles.assignments if each.variable == variable] if profiles else []
+
+
+def cite(assignment: Assignment, lead: str = "Set at") -> str:
+    return f"{lead} {assignment.path}:{assignment.line}:  {assignment.text.strip()}"
+
+
+def has_curly_quotes(text: str) -> bool:
+    return text != text.translate(CURLY_QUOTES)
+
+
+def same_folder(one: str, other: str) -> bool:
+    return bool(one and other) and os.path.normpath(one) == os.path.normpath(other)
+
+
+def setters_of_entry(snapshot: Snapshot, variable: str, entry: str) -> list[Assignment]:
+    return [
+        each
+        for each in assignments(snapshot, variable)
+        if any(
+            same_folder(piece, entry.rstrip("\r"))
+            for piece in (*each.value.split(":"), *(p.written for p in each.pieces))
+        )
+    ]
+
+
+def edit(assignment: Assignment, new: str | None) -> Step:
+    """`new` is None where the line is too tangled to rewrite."""
+    place = f"line {assignment.line} of {assignment.path}"
+    if assignment.syntax == "conda":
+        command = ("conda", "env", "config", "vars", "unset", assignment.variable)
+        return ByHand("conda stores this variable with the environment. Remove it, then activate again:", (command,))
+    if new is None:
+        return ByHand(f"Correct {assignment.variable} at {place}.")
+    if not assignment.writable:
+        return ByHand(f"Ask the owner of the file to change {place} to:  {new.strip()}")
+    return EditLine(assignment.path, assignment.line, assignment.text, new)
+
+
+def remove_setting(assignment: Assignment) -> Step:
+    text, statement = assignment.text, assignment.statement
+    if text.count(assignment.word) != 1 or text.rstrip().endswith("\\"):
+        return edit(assignment, None)
+    others = re.sub(r"^(export|declare\s+-x|typeset\s+-x)\s+", "", statement).replace(assignment.word, "").strip()
+    if assignment.word != statement and others:  # export A=1 B=2
+        return edit(assignment, text.replace(statement, statement.replace(assignment.word, "").rstrip()))
+    if not re.fullmatch(r"\s*;?\s*(#.*)?", text.replace(statement, "")):  # test && export A=1
+        return edit(assignment, text.replace(statement, "true"))
+    indent = text[: len(text) - len(text.lstrip())]
+    return edit(
+        assignment, f"{indent}{'true ' if assignment.opens_block else ''}# {text.strip()}  # removed by tfdoctor"
+    )
+
+
+def _remove_entry(assignment: Assignment, entry: str) -> Step:
+    own = re.compile(rf"\$\{{?{assignment.variable}\b.*")
+    doomed = [piece.written for piece in assignment.pieces if same_folder(piece.expanded, entry)]
+    if doomed and all(piece.written in doomed or own.fullmatch(piece.written) for piece in assignment.pieces):
+        return remove_setting(assignment)
+    word = assignment.word
+    for written in doomed:
+        part = re.escape(written)
+        word = re.sub(rf"(?<=[=:\"'}}]){part}:|:{part}(?=[\"'$]|$)", "", word, count=1)
+    simple = word != assignment.word and assignment.syntax == "sh"
+    return edit(assignment, assignment.text.replace(assignment.word, word) if simple else None)
+
+
+def drop_library_path_entries(snapshot: Snapshot, folders: Iterable[str]) -> tuple[list[str], list[Step]]:
+    """Evidence of where the entries come from, and the steps that take them out."""
+    entries = re.split("[:;]", snapshot.variables.get("LD_LIBRARY_PATH", ""))
+    interpreter = or_none(snapshot.interpreter)
+    here = interpreter.working_directory if interpreter else ""
+    targets = list(folders)
+    doomed = [entry for entry in entries if any(same_folder(os.path.join(here, entry), each) for each in targets)]
+    evidence: list[str] = []
+    steps: list[Step] = []
+    for entry in dict.fromkeys(doomed):
+        setters = setters_of_entry(snapshot, "LD_LIBRARY_PATH", entry)
+        evidence += [cite(each) for each in setters] or [unknown_origin("that entry of LD_LIBRARY_PATH")]
+        steps += [_remove_entry(each, entry) for each in setters]
+        if not setters:
+            steps.append(ByHand(f"Take {entry or 'the empty entry'} out of LD_LIBRARY_PATH where it is set."))
+    rest = ":".join(entry for entry in entries if entry and entry not in doomed)
+    return evidence, [*steps, SetVariable("LD_LIBRARY_PATH", rest or None)]
+
+
+def unknown_origin(what: str) -> str:
+    return f"No start-up file sets {what}: it comes from this terminal, a module, a job script or the image."
+
+
+def straighten(assignments: Sequence[Assignment]) -> list[Step]:
+    return [edit(each, each.text.translate(CURLY_QUOTES)) for each in assignments if has_curly_quotes(each.text)]

@@ -1,0 +1,119 @@
+"""Questions and phrases that several checks share."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from tfdoctor.plugin import Build, Library, Package, Skip, Snapshot, knowledge, known, numbers, or_none, visible_gpus
+
+SCHEDULERS = {
+    "SLURM_JOB_ID": "Slurm",
+    "PBS_JOBID": "PBS",
+    "LSB_JOBID": "LSF",
+    "SGE_TASK_ID": "Grid Engine",
+    "_CONDOR_SLOT": "HTCondor",
+    "RAY_JOB_ID": "Ray",
+}
+
+
+def cuda_build(snapshot: Snapshot) -> Build:
+    """The build, for a check that has no point without a CUDA build and a GPU to run it on."""
+    build = known(snapshot.build)
+    if build is None:
+        raise Skip("there is no TensorFlow")
+    if build.damage:
+        raise Skip("this TensorFlow is damaged")
+    if not build.is_cuda:
+        raise Skip("this TensorFlow is built without CUDA")
+    if has_no_gpu(snapshot):
+        raise Skip("this machine has no NVIDIA GPU")
+    return build
+
+
+def has_no_gpu(snapshot: Snapshot) -> bool:
+    """For certain: containers, WSL, Jetsons and login nodes can all have a GPU that the PCI bus does not show."""
+    machine, kernel = or_none(snapshot.machine), or_none(snapshot.kernel)
+    if not machine or not kernel or snapshot.cards != () or visible_gpus(snapshot):
+        return False
+    if any(node.path.removeprefix("/dev/nvidia").isdecimal() for node in kernel.nodes):
+        return False
+    return not (machine.container or machine.wsl or machine.tegra or machine.has_slurm or scheduler(snapshot))
+
+
+def scheduler(snapshot: Snapshot) -> str | None:
+    return next((name for variable, name in SCHEDULERS.items() if snapshot.variables.get(variable)), None)
+
+
+def architectures(snapshot: Snapshot) -> list[knowledge.Architecture]:
+    """Of the GPUs in use or, where the driver is down, of the cards on the bus."""
+    found = [knowledge.architecture_of_capability(gpu.capability) for gpu in visible_gpus(snapshot)]
+    found = found or [knowledge.architecture_of_pci_id(card.device_id) for card in or_none(snapshot.cards) or ()]
+    return [each for each in found if each]
+
+
+def capabilities(snapshot: Snapshot) -> list[str]:
+    """Lowest first."""
+    exact = [gpu.capability for gpu in visible_gpus(snapshot)]
+    return sorted(exact or [each.capabilities[0] for each in architectures(snapshot)], key=numbers)
+
+
+def gpu_phrase(snapshot: Snapshot) -> str:
+    gpus = sorted(visible_gpus(snapshot), key=lambda gpu: numbers(gpu.capability))
+    if gpus:
+        return f"the {gpus[0].name} (compute capability {gpus[0].capability})"
+    found = sorted(architectures(snapshot), key=lambda each: numbers(each.capabilities[0]))
+    return f"this {found[0].name} GPU" if found else "this GPU"
+
+
+def driver_version(snapshot: Snapshot) -> str | None:
+    nvml, kernel = or_none(snapshot.nvml), or_none(snapshot.kernel)
+    return (nvml.driver_version if nvml else None) or (kernel.module_version if kernel else None)
+
+
+def driver_cuda(snapshot: Snapshot) -> str | None:
+    driver = or_none(snapshot.driver)
+    return driver.init.cuda_version if driver and driver.init and driver.init.code == 0 else None
+
+
+def package(snapshot: Snapshot, name: str) -> Package | None:
+    """The Python distribution of this name that an import would reach first."""
+    return next((each for each in or_none(snapshot.packages) or () if each.name == name and not each.conda_build), None)
+
+
+def conda_package(snapshot: Snapshot, *names: str) -> Package | None:
+    records = {each.name: each for each in or_none(snapshot.packages) or () if each.conda_build}
+    return next((records[name] for name in names if name in records), None)
+
+
+def where_it_looked(library: Library, limit: int = 4) -> list[str]:
+    places = []
+    for place in library.searched:
+        if place.source in ("ld.so.cache", "default"):
+            places.append("ld.so.cache" if place.source == "ld.so.cache" else "the system's folders")
+        elif place.source == "LD_LIBRARY_PATH":
+            places.append(f"LD_LIBRARY_PATH ({listed(place.folders, limit)})")
+        else:
+            places.append(f"{counted(len(place.folders), 'folder')} built into the caller ({place.source})")
+    return [f"Looked in: {', '.join(places)}.", *(f"Passed over {each}" for each in library.passed_over)]
+
+
+def listed(items: Iterable[str], limit: int = 8) -> str:
+    names = list(dict.fromkeys(items))
+    if len(names) > limit:
+        names[limit:] = [f"{len(names) - limit} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def tallied(items: Sequence[str]) -> str:
+    return ", ".join(f"{count} × {item}" for item, count in Counter(items).items())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")
+
+
+def size(count: int) -> str:
+    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count >> 20} MiB"
+
+
+def short(version: str | None) -> str:
+    return ".".join((version or "?").split(".")[:2])

@@ -1,0 +1,160 @@
+"""Check: the cuDNN that wins, against the build and the GPU."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tfdoctor.plugin import (
+    ERROR,
+    INFO,
+    WARNING,
+    Build,
+    Copy,
+    Cudnn,
+    CudnnCopy,
+    Finding,
+    Library,
+    Output,
+    Remedy,
+    Skip,
+    Snapshot,
+    Stage,
+    Summary,
+    check,
+    knowledge,
+    known,
+    numbers,
+    sonames,
+)
+
+from .advice.libraries import all_copies, displace
+from .advice.packages import name_of, requirements
+from .advice.releases import supply
+from .common import capabilities, cuda_build, driver_cuda, gpu_phrase, listed, package, short
+from .libraries import IDS as LIBRARY_IDS
+from .libraries import explain_failures
+
+
+@check("cudnn", title="cuDNN", ids=(*knowledge.finding_ids("cudnn"), *LIBRARY_IDS))
+def cudnn(snapshot: Snapshot) -> Output:
+    """Every cuDNN header and library, the copy that wins, its sub-libraries, and its fit with the build and the GPU."""
+    build = cuda_build(snapshot)
+    facts = known(snapshot.cudnn)
+    main = next((each for each in known(snapshot.libraries).needed if sonames.family(each.name) == "cudnn"), None)
+    copies = filter(None, (facts.winner, *facts.others))
+    details = [f"library {each.version or '(version unknown)'}: {each.path}" for each in copies]
+    details += [f"header {each.version}: {each.path}" for each in facts.headers]
+    if not facts.winner or not main or not main.loaded:
+        yield Summary("", details)
+        raise Skip("no cuDNN loads")
+    winner = facts.winner
+    details += [f"{each.name}: {each.path or 'not found'}" for each in facts.parts]
+    yield Summary(f"{winner.version or 'version unknown'} · {os.path.dirname(winner.path)}", details)
+    yield from _parts(snapshot, build, facts, main)
+    if winner.version and main.soname in (None, main.name):
+        yield from _fit(snapshot, build, facts, main, winner)
+        yield from _headers(facts, winner)
+
+
+def _parts(snapshot: Snapshot, build: Build, facts: Cudnn, main: Library) -> Iterator[Finding]:
+    fatal = facts.failure and knowledge.behaves("asks_cudnn_before_listing", build.version)
+    stage = Stage.LISTING if fatal else Stage.CONVOLUTION
+    broken = list(explain_failures(snapshot, build, facts.parts, stage))
+    # A convolution never opens the parts for recurrent layers, so its success says nothing about them.
+    only_recurrent = all(each.name.startswith("libcudnn_adv") for each in facts.parts if not each.path or each.damage)
+    for finding in broken:
+        if only_recurrent:
+            finding = replace(finding, title=finding.title.replace("convolutions", "recurrent layers"), breaks=None)
+        yield finding
+    if facts.failure and not broken:
+        remedy = supply(snapshot, build, [main.name], "Reinstall cuDNN")
+        yield Finding(
+            "library-unloadable",
+            ERROR,
+            f"{main.path} loads, and dies at its first call.",
+            [facts.failure],
+            remedy,
+            stage,
+        )
+    home = os.path.dirname(main.real_path or "")
+    strays = [each for each in facts.parts if each.real_path and os.path.dirname(each.real_path) != home]
+    if strays and not broken:
+        evidence = [f"{main.name} is in {home}.", *(f"{each.name} is {each.path}." for each in strays[:3])]
+        title = "cuDNN's sub-libraries come from more than one folder. That works only if their versions are the same."
+        yield Finding("library-shadowing", WARNING, title, evidence)
+
+
+def _flaw(snapshot: Snapshot, build: Build, copy: CudnnCopy) -> str | None:
+    """The id of what is wrong with a copy. TensorFlow's rule: the same major version, and no lower a minor."""
+    version, compiled = numbers(copy.version)[:2], numbers(build.cudnn_version)[:2]
+    if version[:1] != compiled[:1] or (version < compiled and version >= (7,)):
+        return "cudnn-too-old"
+    floor = knowledge.cudnn_floor(copy.version or "")
+    runnable = [
+        each
+        for each in capabilities(snapshot)
+        if not build.capabilities or numbers(each) >= numbers(build.capabilities[0])
+    ]
+    if floor and any(numbers(each) < numbers(floor[0]) for each in runnable):
+        return "cudnn-dropped-gpu"
+    if copy.cuda_version and numbers(copy.cuda_version)[:1] != numbers(build.cuda_version)[:1]:
+        return "cudnn-wrong-cuda-flavour"
+    return None
+
+
+def _fit(snapshot: Snapshot, build: Build, facts: Cudnn, main: Library, winner: CudnnCopy) -> Iterator[Finding]:
+    id = _flaw(snapshot, build, winner) if build.cudnn_version else None
+    if id is None:
+        return
+    severity, evidence = ERROR, [f"Loaded: {winner.path}"]
+    if id == "cudnn-too-old":
+        fact = f"cuDNN {winner.version} is older than the {short(build.cudnn_version)} that TensorFlow was built with"
+        evidence += _who_pinned_it(snapshot, winner)
+    elif id == "cudnn-dropped-gpu":
+        fact = f"cuDNN {winner.version} has no kernels for {gpu_phrase(snapshot)}"
+        lowest, since = knowledge.cudnn_floor(winner.version or "") or ("?", "?")
+        evidence.append(f"From {since}, cuDNN needs compute capability {lowest}. A newer cuDNN will not help.")
+    else:
+        fact = (
+            f"This cuDNN is the one for CUDA {short(winner.cuda_version)}, and TensorFlow is built for "
+            f"{short(build.cuda_version)}"
+        )
+        major = numbers(winner.cuda_version)[0]
+        supplied = any(copy.soname == f"libcublasLt.so.{major}" for copy in all_copies(snapshot))
+        if supplied and numbers(driver_cuda(snapshot)) >= (major,):
+            severity = WARNING  # it may get by on the other CUDA's libraries
+    title = f"{fact}, so convolutions {'fail' if severity is ERROR else 'may fail'}."
+
+    sound = {each.path: each for each in facts.others if each.version and not _flaw(snapshot, build, each)}
+    inventory = {copy.path: copy for copy in all_copies(snapshot)}
+    path = next((path for path in (*main.shadowed, *sound) if path in sound), None)
+    if path is None:
+        yield Finding(id, severity, title, evidence, _replace(snapshot, build, main), Stage.CONVOLUTION)
+        return
+    better = inventory.get(path, Copy(path, main.name))
+    origin, remedy = displace(snapshot, main, better, f"Let cuDNN {sound[path].version} win")
+    evidence += [*origin, f"cuDNN {sound[path].version} is installed too, and would do: {path}"]
+    yield Finding("library-shadowing", severity, title, evidence, remedy, Stage.CONVOLUTION)
+
+
+def _replace(snapshot: Snapshot, build: Build, main: Library) -> Remedy:
+    return supply(snapshot, build, [main.name], "Install a cuDNN that suits this build and this GPU")
+
+
+def _who_pinned_it(snapshot: Snapshot, winner: CudnnCopy) -> list[str]:
+    torch = package(snapshot, "torch")
+    pins = [each for each in requirements(snapshot, torch) if name_of(each).startswith("nvidia-cudnn")]
+    return [f"torch {torch.version} pins {listed(pins)}."] if torch and pins and "/nvidia/cudnn/" in winner.path else []
+
+
+def _headers(facts: Cudnn, winner: CudnnCopy) -> Iterator[Finding]:
+    root = os.path.dirname(os.path.dirname(winner.path))
+    beside = [each for each in facts.headers if each.path.startswith(f"{root}/include/")]
+    if beside and all(numbers(each.version) != numbers(winner.version) for each in beside):
+        evidence = [
+            f"{beside[0].path} says {beside[0].version}.",
+            "TensorFlow uses only the library. The header matters when you compile.",
+        ]
+        yield Finding(
+            "cudnn-header-mismatch", INFO, f"The header beside cuDNN {winner.version} is of another version.", evidence
+        )

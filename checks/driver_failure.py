@@ -1,0 +1,222 @@
+"""Why CUDA does not start on a GPU that is within reach."""
+
+import os
+import re
+
+from tfdoctor.plugin import (
+    ERROR,
+    ByHand,
+    CudaInit,
+    Driver,
+    Finding,
+    Kernel,
+    Library,
+    Remedy,
+    Snapshot,
+    known,
+    numbers,
+    or_none,
+    sonames,
+)
+
+from .advice import drivers
+from .advice.libraries import all_copies, displace, expose
+from .common import where_it_looked
+
+STUB_CODES = (34, -1)
+SKEW_CODES = (803, 804)
+NOT_READY, UNKNOWN_ERROR = 802, 999
+
+
+def _answer(init: CudaInit | None) -> str:
+    if init is None:
+        return ""
+    return f"cuInit returns {init.code} {init.error}".strip() + "." if init.code else "cuInit finds no device."
+
+
+def _version_of(path: str | None) -> str | None:
+    suffix = sonames.suffix(os.path.basename(path or ""))
+    return suffix if numbers(suffix) > (100,) else None
+
+
+def wrong_libcuda(snapshot: Snapshot, facts: Driver, init: CudaInit | None) -> Finding | None:
+    """A file that is not this host's driver has been loaded in its place."""
+    library, code = facts.libcuda, init.code if init else None
+    paths = f"{library.path} {library.real_path}"
+    machine = or_none(snapshot.machine)
+    if library.path is None:
+        return None
+    if "/stubs/" in paths or code in STUB_CODES:
+        id, title = "stub-libcuda", f"The toolkit's link-time stub of {library.name} is loaded instead of the driver."
+    elif re.search(r"/compat\b", paths) and code in SKEW_CODES:
+        id, title = (
+            "compat-libcuda",
+            "A forward-compatibility libcuda is loaded, and does not work with this GPU and driver.",
+        )
+    elif machine and machine.wsl and not machine.container and "/usr/lib/wsl/" not in paths:
+        if not any(
+            copy.soname == library.name and copy.path.startswith("/usr/lib/wsl/") for copy in all_copies(snapshot)
+        ):
+            return None
+        id, title = "wsl-linux-driver-installed", "A Linux driver's libcuda hides the one that Windows provides."
+    else:
+        return None
+    real = [
+        copy
+        for copy in all_copies(snapshot)
+        if copy.soname == library.name and copy.real_path != library.real_path and "/compat" not in copy.real_path
+    ]
+    # A stub or a compat folder is wrong on the path whatever else it holds, so it goes if the real one is next.
+    drop = library.source == "LD_LIBRARY_PATH" and (library.shadowed or not real)
+    origin, remedy = displace(
+        snapshot, library, None if drop or not real else real[0], "Let the real driver's library win"
+    )
+    evidence = [
+        f"Loaded: {library.real_path}. {_answer(init)}",
+        *origin,
+        f"The real one is {real[0].path}." if real else "",
+    ]
+    return Finding(id, ERROR, title, evidence, remedy)
+
+
+def container_lacks(snapshot: Snapshot, library: Library) -> Finding | None:
+    """One of the driver's libraries is not found: is it off the path, or was it never mounted?"""
+    copies = [copy for copy in all_copies(snapshot) if copy.soname == library.name and "/compat" not in copy.path]
+    if copies:
+        title = f"The driver's {library.name} is installed where the loader does not look."
+        remedy = Remedy("Have TensorFlow load it from there", (expose(snapshot, copies[:1]),))
+        return Finding(
+            "libcuda-not-on-path", ERROR, title, [f"It is {copies[0].path}.", *where_it_looked(library)], remedy
+        )
+    if not known(snapshot.machine).container:
+        return None
+    needed = "compute" if library.name == sonames.DRIVER else "utility"
+    value = snapshot.variables.get("NVIDIA_DRIVER_CAPABILITIES")
+    evidence = [f"NVIDIA_DRIVER_CAPABILITIES is {value!r}; `{needed}` is what mounts it." if value else ""]
+    text = "Start the container with `-e NVIDIA_DRIVER_CAPABILITIES=compute,utility`. Setting it in here is too late."
+    title = f"This container has the GPU, but the driver's {library.name} was not mounted into it."
+    return Finding(
+        "container-capabilities", ERROR, title, evidence, Remedy("Ask for the whole driver", (ByHand(text),))
+    )
+
+
+def version_skew(snapshot: Snapshot, library: Library, answer: str) -> Finding:
+    kernel = or_none(snapshot.kernel)
+    module, installed = kernel.module_version if kernel else None, _version_of(library.real_path)
+    differ = module and installed and module != installed
+    title = (
+        f"The driver's libraries are {installed} and the loaded kernel module is {module}; they must match."
+        if differ
+        else "The driver's libraries do not match the loaded kernel module."
+    )
+    evidence = [f"Loaded: {library.real_path}. {answer}"]
+    matching = [
+        copy for copy in all_copies(snapshot) if copy.soname == library.name and _version_of(copy.real_path) == module
+    ]
+    if differ and matching:
+        origin, remedy = displace(snapshot, library, matching[0], "Let the matching library win")
+        return Finding(
+            "driver-library-mismatch", ERROR, title, [*evidence, *origin, f"{matching[0].path} matches."], remedy
+        )
+    if differ and numbers(installed) < numbers(module):
+        evidence.append("The libraries are the older of the two, which points to two installs mixed.")
+        return Finding("driver-library-mismatch", ERROR, title, evidence, drivers.install_driver(snapshot))
+    evidence.append("This follows a driver upgrade, often an unattended one. CUDA and TensorFlow need no change.")
+    return Finding(
+        "driver-library-mismatch", ERROR, title, evidence, drivers.reboot(snapshot, "Reboot, to load the new module")
+    )
+
+
+def why_cuda_fails(snapshot: Snapshot, facts: Driver, init: CudaInit | None) -> Finding:
+    library, kernel = facts.libcuda, known(snapshot.kernel)
+    if library.path is None:
+        title = "NVIDIA's kernel module is loaded, and the driver's libcuda.so.1 is not installed."
+        absent = Finding(
+            "driver-not-installed", ERROR, title, where_it_looked(library), drivers.install_driver(snapshot)
+        )
+        return container_lacks(snapshot, library) or absent
+    if init is None:
+        remedy = drivers.install_driver(snapshot)
+        if library.shadowed:
+            _, remedy = displace(snapshot, library, None, "Let the next copy win")
+        return Finding("library-unloadable", ERROR, f"{library.path} does not load.", [library.error or ""], remedy)
+    installed = _version_of(library.real_path)
+    if init.code in SKEW_CODES or (installed and kernel.module_version and installed != kernel.module_version):
+        return version_skew(snapshot, library, _answer(init))
+    if init.code == NOT_READY:
+        switches = [node.path for node in kernel.nodes if "nvswitch" in node.path]
+        evidence = [_answer(init), f"This machine has NVSwitches ({switches[0]})." if switches else ""]
+        title = "The GPUs wait for the fabric manager, which is stopped, absent or of another version than the driver."
+        return Finding(
+            "fabric-manager", ERROR, title, evidence, drivers.start_fabric_manager(snapshot, kernel.module_version)
+        )
+    return _device_nodes(snapshot, kernel, init) or _unexplained(snapshot, kernel, init)
+
+
+def _device_nodes(snapshot: Snapshot, kernel: Kernel, init: CudaInit) -> Finding | None:
+    machine = known(snapshot.machine)
+    nodes = {node.path: node for node in kernel.nodes}
+    gpus = [node for path, node in nodes.items() if path.removeprefix("/dev/nvidia").isdecimal()]
+    vital = [nodes[path] for path in ("/dev/nvidiactl", "/dev/nvidia-uvm") if path in nodes]
+    denied = [node for node in vital if not node.accessible] or ([] if any(node.accessible for node in gpus) else gpus)
+    if denied:
+        node = denied[0]
+        evidence = [f"{node.path} is {node.permissions}, group {node.group}.", _answer(init)]
+        if machine.container and (node.permissions.endswith("rw-") or machine.is_root):
+            text = (
+                "Start the container again. If it recurs, pass the nodes with --device, or use Docker's cgroupfs "
+                "driver."
+            )
+            title = "The container has lost its right to the GPU, as happens when systemd reloads on the host."
+            return Finding(
+                "container-cgroup-revoked", ERROR, title, evidence, Remedy("Restart the container", (ByHand(text),))
+            )
+        joinable = node.group != "root" and node.permissions[4:6] == "rw"
+        text = (
+            f"add you to the group {node.group}, then log in again"
+            if joinable
+            else f"give you read and write access to {node.path}"
+        )
+        remedy = Remedy("Get access to the device", (ByHand(f"Ask an administrator to {text}. Do not train as root."),))
+        return Finding(
+            "device-permissions", ERROR, "You are not allowed to open the GPU's device nodes.", evidence, remedy
+        )
+    if (
+        "/dev/nvidia-uvm" not in nodes
+        and "/dev/dxg" not in nodes
+        and not machine.tegra
+        and (gpus or init.code == UNKNOWN_ERROR)
+    ):
+        what = (
+            "/dev/nvidia-uvm does not exist"
+            if "nvidia_uvm" in kernel.modules
+            else "the nvidia_uvm module is not loaded"
+        )
+        remedy = drivers.as_root(
+            snapshot,
+            "Load nvidia_uvm and create its device node",
+            ("modprobe", "nvidia_uvm"),
+            ("nvidia-modprobe", "-u", "-c=0"),
+        )
+        return Finding(
+            "nvidia-uvm-missing",
+            ERROR,
+            f"CUDA cannot start: {what}.",
+            [_answer(init), "nvidia-smi works without it."],
+            remedy,
+        )
+    return None
+
+
+def _unexplained(snapshot: Snapshot, kernel: Kernel, init: CudaInit) -> Finding:
+    if init.code == UNKNOWN_ERROR and kernel.suspends:
+        title = "CUDA does not start, most likely because its state did not survive a suspend."
+        evidence = [_answer(init), f"The machine has been suspended since it booted ({kernel.suspends}×)."]
+        summary = "Close programs that use CUDA, then reload nvidia_uvm"
+        remedy = drivers.as_root(snapshot, summary, ("modprobe", "-r", "nvidia_uvm"), ("modprobe", "nvidia_uvm"))
+        return Finding("suspend-resume", ERROR, title, evidence, remedy)
+    smi = or_none(snapshot.nvidia_smi)
+    evidence = [_answer(init), f"nvidia-smi says: {smi.output.splitlines()[0]}" if smi and smi.output else ""]
+    step = ByHand("Read the kernel log for lines with NVRM or Xid:", (("sudo", "dmesg"),))
+    title = "CUDA does not start, and nothing that tfdoctor can read says why. TensorFlow is not at fault."
+    return Finding("driver-init-failed", ERROR, title, evidence, Remedy("Ask the kernel", (step,)))

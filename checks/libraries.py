@@ -1,0 +1,258 @@
+"""Check: for each library that the build needs, the file that TensorFlow would get."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from tfdoctor.plugin import (
+    ERROR,
+    WARNING,
+    Build,
+    ByHand,
+    Copy,
+    Finding,
+    Library,
+    Output,
+    Remedy,
+    Snapshot,
+    Stage,
+    Summary,
+    check,
+    knowledge,
+    known,
+    numbers,
+    sonames,
+)
+
+from .advice.libraries import all_copies, displace, expose, usable_copies
+from .advice.releases import supply
+from .advice.variables import straighten
+from .common import cuda_build, driver_cuda, listed, package, short, where_it_looked
+from .paths import failed_attempts
+
+IDS = (
+    "library-unloadable",
+    "pip-cuda-libs-not-found",
+    "libs-not-on-loader-path",
+    "cuda-major-mismatch",
+    "cuda-libs-missing",
+)
+
+
+@check("libraries", ids=(*IDS, "library-shadowing"))
+def libraries(snapshot: Snapshot) -> Output:
+    """For each CUDA library that this build needs: the file that it gets, or where it looked and where a copy lies."""
+    build = cuda_build(snapshot)
+    facts = known(snapshot.libraries)
+    everything = (*facts.needed, *facts.dependencies)
+    loading = [each for each in facts.needed if each.loaded]
+    homes = listed((_home(each) for each in loading), 2)
+    summary = f"{len(loading)} of {len(facts.needed)} load" + (f", from {homes}" if homes else "")
+    yield Summary(summary, [line for each in everything for line in _trail(each)])
+    yield from explain_failures(snapshot, build, everything, _stage(build, everything))
+    for library in facts.needed:
+        if library.loaded and library.soname and library.soname != library.name:
+            yield _impostor(snapshot, build, library)
+
+
+def _home(library: Library) -> str:
+    return (
+        "pip's nvidia-* wheels" if "-packages/nvidia/" in (library.path or "") else os.path.dirname(library.path or "")
+    )
+
+
+def _trail(library: Library) -> Iterator[str]:
+    needed_by = f" (for {library.needed_by})" if library.needed_by else ""
+    yield f"{library.name}{needed_by}: " + (f"{library.path}, by {library.source}" if library.path else "not found")
+    yield from (f"  also at {path}" for path in library.shadowed)
+    if library.path is None:
+        yield from (
+            f"  {place.source}: {folder}" for place in library.searched for folder in place.folders or ["no entry"]
+        )
+
+
+def _stage(build: Build, everything: Sequence[Library]) -> Stage:
+    if any(each.name in build.linked and not each.loaded for each in everything):
+        return Stage.IMPORT
+    if knowledge.behaves("opens_libraries_before_listing", build.version):
+        return Stage.LISTING
+    failing = {sonames.family(each.name) for each in everything if not each.loaded}
+    return Stage.PLACEMENT if "cublas" in failing else Stage.CONVOLUTION
+
+
+def _consequence(stage: Stage) -> str:
+    return {
+        Stage.IMPORT: "so the import fails",
+        Stage.LISTING: "so it hides every GPU",
+        Stage.CONVOLUTION: "so convolutions fail",
+    }.get(stage, "so GPU ops fail")
+
+
+def explain_failures(
+    snapshot: Snapshot, build: Build, everything: Sequence[Library], stage: Stage
+) -> Iterator[Finding]:
+    by_name = {each.name: each for each in everything}
+
+    def inherits_failure(library: Library) -> bool:
+        return any(not by_name[need].path or by_name[need].loaded is False for need in library.needs if need in by_name)
+
+    for library in everything:
+        denied = not library.path and any(each.endswith("permission denied") for each in library.passed_over)
+        if denied or (
+            (library.damage or library.loaded is False) and not library.loaded and not inherits_failure(library)
+        ):
+            yield _unloadable(snapshot, build, library, by_name, stage)
+    absent = [
+        each
+        for each in everything
+        if not each.path and not any(p.endswith("permission denied") for p in each.passed_over)
+    ]
+    if not absent:
+        return
+    known(snapshot.inventory)
+    best = {each.name: copies[0] for each in absent if (copies := usable_copies(snapshot, build, each.name))}
+    for in_wheel in (True, False):
+        if found := [each for each in absent if each.name in best and best[each.name].in_wheel == in_wheel]:
+            yield _off_the_path(snapshot, found, [best[each.name] for each in found], stage)
+    if missing := [each for each in absent if each.name not in best]:
+        yield _missing(snapshot, build, missing, stage)
+
+
+def _unloadable(
+    snapshot: Snapshot, build: Build, library: Library, by_name: dict[str, Library], stage: Stage
+) -> Finding:
+    if library.path is None:
+        path = library.passed_over[-1].rpartition(": ")[0]
+        remedy = Remedy("Make it readable", (ByHand("As the file's owner:", (("chmod", "a+r", path),)),))
+        return Finding(
+            "library-unloadable",
+            ERROR,
+            f"You may not read {library.name}, {_consequence(stage)}.",
+            library.passed_over,
+            remedy,
+            stage,
+        )
+    error = library.damage or library.error or ""
+    # A missing symbol is the fault of the dependency that should have it.
+    suspects = (
+        [by_name[need] for need in library.needs if need in by_name]
+        if re.search("undefined symbol|version .* not found", error)
+        else []
+    )
+    named = [each for each in suspects if each.name in error or sonames.family(each.name) in error]
+    culprit = next(iter(named or [each for each in suspects if each.shadowed]), library)
+    evidence = [f"{library.path}: {error.removeprefix(library.path + ': ')}"]
+    others = [copy for copy in usable_copies(snapshot, build, culprit.name) if copy.real_path != culprit.real_path]
+    title = f"TensorFlow finds {library.name} and cannot load it, {_consequence(stage)}."
+    if others and "-packages/nvidia/" not in (culprit.path or ""):
+        origin, remedy = displace(snapshot, culprit, others[0], f"Let {others[0].path} win")
+        if culprit is not library:
+            title = f"An older {culprit.name} wins over the one that {library.name} needs, {_consequence(stage)}."
+            evidence.append(f"It gets {culprit.path}, ahead of {others[0].path}.")
+        id = "library-unloadable" if culprit is library else "library-shadowing"
+        return Finding(id, ERROR, title, [*evidence, *origin], remedy, stage)
+    remedy = supply(snapshot, build, [culprit.name], f"Install a sound {culprit.name}")
+    if culprit.source == "LD_LIBRARY_PATH" and "-packages/nvidia/" not in (culprit.path or ""):
+        remedy = Remedy(f"Replace {culprit.path}", (ByHand(f"Reinstall the package that {culprit.path} came from."),))
+    return Finding("library-unloadable", ERROR, title, evidence, remedy, stage)
+
+
+def _names(found: Sequence[Library]) -> str:
+    if len(found) > 3:
+        return f"{found[0].name} and {len(found) - 1} other CUDA libraries"
+    return listed(each.name + (f" (for {each.needed_by})" if each.needed_by else "") for each in found)
+
+
+def _off_the_path(snapshot: Snapshot, found: Sequence[Library], copies: Sequence[Copy], stage: Stage) -> Finding:
+    folders = list(dict.fromkeys(os.path.dirname(copy.path) for copy in copies))
+    title = f"TensorFlow can't find {_names(found)}, {_consequence(stage)}."
+    where = (
+        folders[0]
+        if len(folders) == 1
+        else f"{os.path.commonpath(folders)}/*/lib"
+        if copies[0].in_wheel
+        else listed(folders)
+    )
+    evidence = [f"{'The file is' if len(found) == 1 else 'The files are'} installed:  {where}"]
+    if copies[0].in_wheel:
+        looked = {each for place in found[0].searched for each in place.folders if "-packages/nvidia/" in each}
+        those = "that one" if len(folders) == 1 else "those"
+        evidence.append(
+            f"This build looks in {len(looked)} of the other nvidia/* folders, and not in {those}."
+            if looked
+            else f"This build does not look in {those}."
+        )
+    else:
+        evidence += where_it_looked(found[0])
+    evidence += [
+        f"There is no link named {copy.soname} beside {os.path.basename(copy.path)}."
+        for copy in copies
+        if os.path.basename(copy.path) != copy.soname
+    ][:1]
+    if stale := [each for each in folders if each in known(snapshot.inventory).ldconfig_folders]:
+        evidence.append(f"{stale[0]} is in ld.so.conf, but ldconfig has not been run since the files came.")
+    attempts = failed_attempts(snapshot, folders)
+    evidence += [line for _, lines in attempts for line in lines]
+    if driver_cuda(snapshot):
+        evidence.append("Your driver works, and nothing needs to be installed for this.")
+    steps = [*straighten([each for each, _ in attempts]), expose(snapshot, copies)]
+    id = "pip-cuda-libs-not-found" if copies[0].in_wheel else "libs-not-on-loader-path"
+    return Finding(id, ERROR, title, evidence, Remedy("Have TensorFlow load the installed files", tuple(steps)), stage)
+
+
+def _missing(snapshot: Snapshot, build: Build, missing: Sequence[Library], stage: Stage) -> Finding:
+    families = {sonames.family(each.name) for each in missing if not each.needed_by}
+    others = [copy for copy in all_copies(snapshot) if sonames.family(copy.soname) in families]
+    evidence = [f"Missing: {listed(each.name for each in missing)}." if len(missing) > 3 else ""]
+    if others:
+        id = "cuda-major-mismatch"
+        wanted = next(each.name for each in missing if sonames.family(each.name) == sonames.family(others[0].soname))
+        title = (
+            f"TensorFlow {build.version} needs {wanted}, and only another version is installed, {_consequence(stage)}."
+        )
+        evidence += [
+            f"Installed: {others[0].path}",
+            f"This build is for CUDA {short(build.cuda_version)} and cuDNN {short(build.cudnn_version)}. "
+            "Versions can stand side by side; never link one as another.",
+        ]
+    else:
+        id, title = "cuda-libs-missing", f"TensorFlow can't find {_names(missing)}, {_consequence(stage)}."
+        hollow = [
+            each
+            for library in missing
+            for suffix in (f"-cu{short(build.cuda_version).partition('.')[0]}",)
+            if (each := package(snapshot, f"nvidia-{sonames.family(library.name).partition('_')[0].lower()}{suffix}"))
+        ]
+        evidence += [
+            f"{each.name} {each.version} is recorded as installed, but its files are gone." for each in hollow[:1]
+        ]
+    evidence += where_it_looked(missing[0])
+    if not known(snapshot.inventory).complete:
+        evidence.append(
+            "A bounded search of the disk found no copy. If you have one, put its folder on LD_LIBRARY_PATH."
+        )
+    if ceiling := driver_cuda(snapshot):
+        evidence.append(
+            f'Your driver works. The "CUDA Version: {ceiling}" in nvidia-smi is its ceiling, not an installed CUDA.'
+        )
+    remedy = supply(
+        snapshot, build, [each.name for each in missing], "Install the CUDA libraries that this build needs"
+    )
+    return Finding(id, ERROR, title, evidence, remedy, stage)
+
+
+def _impostor(snapshot: Snapshot, build: Build, library: Library) -> Finding:
+    """One version linked or renamed as another: it loads, and its functions are not the ones expected."""
+    same_major = numbers(sonames.suffix(library.name))[:1] == numbers(sonames.suffix(library.soname or ""))[:1]
+    tolerated = same_major or library.name == "libcusolver.so.10"
+    title = f"{library.path} is really {library.soname}. It loads, and is not what this build was made for."
+    stage = Stage.CONVOLUTION if sonames.family(library.name) == "cudnn" else Stage.ELEMENTWISE
+    if tolerated:
+        return Finding("cuda-major-mismatch", WARNING, title)
+    remedy = Remedy(
+        "Remove the false link, then run tfdoctor again",
+        (ByHand("As its owner:", (("rm", "-i", library.path or ""),)),),
+    )
+    if right := usable_copies(snapshot, build, library.name):
+        _, remedy = displace(snapshot, library, right[0], f"Let {right[0].path} win")
+    return Finding("cuda-major-mismatch", ERROR, title, (), remedy, stage)

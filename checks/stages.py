@@ -1,0 +1,113 @@
+"""Turns a stage that real TensorFlow failed into a finding."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tfdoctor.plugin import (
+    ERROR,
+    ByHand,
+    Execution,
+    Finding,
+    Outcome,
+    Remedy,
+    Skip,
+    Snapshot,
+    Stage,
+    StageResult,
+    Undetermined,
+    driver_is_wedged,
+    knowledge,
+    known,
+)
+
+from .common import listed
+
+FAILURE_IDS = (
+    *knowledge.finding_ids("execution"),
+    *knowledge.table("signatures")["failure"],
+    "tensorflow-import-failed",
+)
+WHAT = {
+    Stage.IMPORT: "`import tensorflow`",
+    Stage.LISTING: "Listing the devices",
+    Stage.PLACEMENT: "A small matmul",
+    Stage.ELEMENTWISE: "An elementwise op",
+    Stage.CONVOLUTION: "A convolution",
+    Stage.XLA: "An XLA compile",
+    Stage.MATMUL: "The matmul benchmark",
+}
+_LOG_PREFIX = re.compile(r"^([IWEF]\d{4} \S+ +\d+|\d{4}-\d\d-\d\d \S+ [IWEF]|[IWEF]) \S+\] ")
+_SERIOUS = re.compile(r"^[WEF]\d{4} |^(\S+ \S+ )?[WEF] \S+\] |Error|Invalid handle|Could not|Unable|Check failed")
+
+
+def execution_of(snapshot: Snapshot) -> Execution:
+    if known(snapshot.build) is None:
+        raise Skip("there is no TensorFlow")
+    if driver_is_wedged(snapshot):
+        raise Skip("the driver does not answer, and TensorFlow would hang too")
+    return known(snapshot.execution)
+
+
+def results_of(snapshot: Snapshot, *stages: Stage) -> list[StageResult]:
+    """For the checks after placement: their results, or the reason why there are none."""
+    execution = execution_of(snapshot)
+    results = execution.of(*stages)
+    if results:
+        return results
+    raise_if_timed_out(snapshot, execution.results)
+    if execution.gpus is None:
+        raise Skip("TensorFlow does not start")
+    raise Skip("TensorFlow cannot run an op on the GPU" if execution.gpus else "TensorFlow lists no GPU")
+
+
+def raise_if_timed_out(snapshot: Snapshot, results: Sequence[StageResult]) -> None:
+    for result in results:
+        if result.outcome is Outcome.TIMED_OUT:
+            raise Undetermined(f"{WHAT[result.stage]} did not finish in time; try --timeout {5 * snapshot.timeout:g}")
+
+
+def plain(line: str) -> str:
+    return _LOG_PREFIX.sub("", line).strip()
+
+
+def failures(results: Sequence[StageResult]) -> Iterator[Finding]:
+    """One finding for each stage and kind of failure, however many GPUs share it."""
+    groups: dict[tuple[Stage, str], list[StageResult]] = {}
+    for result in results:
+        if result.outcome in (Outcome.RAISED, Outcome.DIED, Outcome.WRONG):
+            groups.setdefault((result.stage, _id(result)), []).append(result)
+    for (stage, id), group in groups.items():
+        first = group[0]
+        where = f" on {listed(each.device for each in group)}" if first.device else ""
+        how = {Outcome.WRONG: "gives a wrong answer", Outcome.DIED: "ends the process"}.get(first.outcome, "fails")
+        yield Finding(id, ERROR, f"{WHAT[stage]}{where} {how}.", evidence_of(first), _next_step(id), seen_at=stage)
+
+
+def _id(result: StageResult) -> str:
+    if result.outcome is Outcome.WRONG:
+        return "wrong-result"
+    general = {Stage.IMPORT: "tensorflow-import-failed", Stage.LISTING: "gpu-not-listed"}.get(
+        result.stage, "gpu-unusable"
+    )
+    return knowledge.match_signature("\n".join([result.error, *result.log])) or general
+
+
+def evidence_of(result: StageResult) -> list[str]:
+    error = [line.strip() for line in result.error.splitlines() if line.strip()]
+    telling = [line for line in result.log if knowledge.match_signature(line)]
+    serious = [line for line in result.log if _SERIOUS.search(line) and line.strip() not in error]
+    log = telling[:1] or serious[-2:] or (result.log[-1:] if result.outcome is Outcome.DIED else [])
+    return list(dict.fromkeys(line[:400] for line in (*error[:4], *map(plain, log))))
+
+
+def _next_step(id: str) -> Remedy | None:
+    if id == "wrong-result":
+        text = (
+            "Do not train on this GPU yet. Undo any overclock, look for Xid and ECC errors in `sudo dmesg` and "
+            "`nvidia-smi -q`, and run `tfdoctor bench` with another TensorFlow or another card to tell the two apart."
+        )
+        return Remedy("Find out whether the card or the software is wrong", (ByHand(text),))
+    if id in ("gpu-unusable", "tensorflow-import-failed", "gpu-not-listed"):
+        text = "The message above is TensorFlow's own. Attach the output of `tfdoctor --json` when you ask for help."
+        return Remedy("tfdoctor knows no cure for this", (ByHand(text),))
+    return None

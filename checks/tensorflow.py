@@ -1,0 +1,170 @@
+"""Check: which TensorFlow would be imported, and whether it has GPU code."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tfdoctor.plugin import (
+    ERROR,
+    INFO,
+    WARNING,
+    Build,
+    ByHand,
+    Finding,
+    Interpreter,
+    Output,
+    Package,
+    Remedy,
+    Snapshot,
+    Stage,
+    Summary,
+    Undetermined,
+    check,
+    knowledge,
+    known,
+    numbers,
+    or_none,
+)
+
+from .advice.packages import change_packages, conda_install
+from .advice.releases import install_tensorflow
+from .common import conda_package, has_no_gpu, listed, short
+from .dependencies import clashes
+
+
+@check("tensorflow", title="TensorFlow", ids=knowledge.finding_ids("package"))
+def tensorflow(snapshot: Snapshot) -> Output:
+    """CPU or GPU wheel: every TensorFlow present, shadowing modules, and the versions of numpy, protobuf and CUDA."""
+    interpreter, build = known(snapshot.interpreter), known(snapshot.build)
+    installed = [each for each in known(snapshot.packages) if each.is_tensorflow]
+    details = [f"{each.name} {each.version} in {each.folder}" for each in installed]
+    if build is None:
+        yield Summary("not importable" if installed else "not installed", details)
+        yield replace(_absent(snapshot, interpreter, installed), breaks=Stage.IMPORT)
+        return
+    if build.from_table:
+        details.append(f"not recorded in the wheel, so taken from a table: {listed(build.from_table)}")
+    yield Summary(f"{build.version}, {_built_for(build)}", details)
+    if build.damage:
+        yield _damaged(snapshot, installed, build.damage)
+        return
+    machine = or_none(snapshot.machine)
+    official = "+" not in build.version and not conda_package(snapshot, "tensorflow-base")
+    if machine and machine.has_avx is False and official and knowledge.behaves("needs_avx", build.version):
+        text = "In a virtual machine, pass the host's CPU type through. Under emulation, use a native image."
+        title = "This CPU has no AVX, so importing TensorFlow dies of an illegal instruction."
+        yield Finding("cpu-lacks-avx", ERROR, title, (), Remedy("Use a CPU with AVX", (ByHand(text),)), Stage.IMPORT)
+    yield from _gpu_code(snapshot, build, installed)
+    yield from clashes(snapshot, build)
+    if build.is_rocm:
+        raise Undetermined("this is a ROCm build, for AMD's GPUs, and tfdoctor examines NVIDIA's")
+
+
+def _built_for(build: Build) -> str:
+    if build.is_cuda:
+        return f"built for CUDA {short(build.cuda_version)} and cuDNN {short(build.cudnn_version)}"
+    return "damaged" if build.damage else "built for ROCm" if build.is_rocm else "built without CUDA"
+
+
+def _absent(snapshot: Snapshot, interpreter: Interpreter, installed: list[Package]) -> Finding:
+    origin = interpreter.modules.get("tensorflow", "")
+    if origin.endswith((".py", ".pyc", ".so")):
+        culprit = origin.removesuffix("/__init__.py")
+        stem, dot, ending = culprit.rpartition("tensorflow")
+        step = ByHand("Rename it, or work from another folder:", (("mv", "-i", culprit, f"{stem}my_{dot}{ending}"),))
+        hidden = [f"It hides {each.name} {each.version} in {each.folder}." for each in installed]
+        title = f"`import tensorflow` picks up {culprit}, which is not TensorFlow."
+        return Finding("tensorflow-shadowed", ERROR, title, hidden, Remedy("Give it another name", (step,)))
+    if installed:
+        return _damaged(snapshot, installed, f"{installed[0].folder} has its metadata, and not the package")
+    evidence = [f"Examined: {interpreter.executable}. If you meant another Python, name it with --python."]
+    title = f"This Python {short(interpreter.version)} has no TensorFlow."
+    if interpreter.bits != 64:
+        remedy = Remedy("Use a 64-bit Python", (ByHand("Make a new environment with a 64-bit Python."),))
+        return Finding("python-unsupported", ERROR, "TensorFlow has no build for a 32-bit Python.", evidence, remedy)
+    return Finding(
+        "tensorflow-not-installed", ERROR, title, evidence, None if has_no_gpu(snapshot) else _gpu_build(snapshot)
+    )
+
+
+def _damaged(snapshot: Snapshot, installed: list[Package], damage: str) -> Finding:
+    evidence = [f"{damage}.", "An interrupted install does this, and so does removing one of two TensorFlow packages."]
+    remedy = None
+    if installed:
+        remedy = change_packages(
+            snapshot,
+            "Reinstall the same version",
+            reinstall=[f"{installed[0].name}=={installed[0].version}"],
+            download="up to 700 MB",
+        )
+    return Finding(
+        "tensorflow-import-failed",
+        ERROR,
+        "TensorFlow's files are damaged, so it cannot be imported.",
+        evidence,
+        remedy,
+        Stage.IMPORT,
+    )
+
+
+def _gpu_build(snapshot: Snapshot, keep: str | None = None, remove: tuple[str, ...] = ()) -> Remedy:
+    machine = or_none(snapshot.machine)
+    if machine and machine.architecture == "aarch64":
+        source = "NVIDIA's wheel for your JetPack release" if machine.tegra else "NVIDIA's NGC TensorFlow container"
+        text = f"Use {source}, or build from source. The `and-cuda` extra adds no GPU code to an Arm wheel."
+        return Remedy("Use a CUDA build for Arm", (ByHand(text),))
+    return install_tensorflow(snapshot, keep, remove)
+
+
+def _gpu_code(snapshot: Snapshot, build: Build, installed: list[Package]) -> Iterator[Finding]:
+    owner = next((each for each in installed if each.name == build.distribution), None)
+    sharing = [each for each in installed if owner and each.folder == owner.folder]
+    for each in installed:
+        if owner and each not in sharing:
+            title = f"Another TensorFlow, {each.name} {each.version}, is hidden by the one that is imported."
+            yield Finding("tensorflow-duplicate", INFO, title, [f"Imported: {build.folder}", f"Hidden: {each.folder}"])
+    overwritten = len({each.name for each in sharing}) > 1
+    together = listed(f"{each.name} {each.version}" for each in sharing)
+    if build.is_cuda or build.is_rocm:
+        if (
+            overwritten
+            and len({each.version for each in sharing} | {each.name for each in sharing if "cpu" in each.name}) > 1
+        ):
+            evidence = ["The GPU build is on top for now. Upgrading or removing any one of them will break it."]
+            yield Finding("tf-packages-overwrite", WARNING, f"{together} share one folder.", evidence)
+        return
+    if has_no_gpu(snapshot):
+        yield Finding(
+            "cpu-only-build", INFO, "This TensorFlow is built without CUDA, which suits a machine with no GPU."
+        )
+        return
+    finding = _cpu_only(snapshot, build, tuple(each.name for each in sharing))
+    if overwritten and finding.id == "cpu-only-build":
+        evidence = [f"{together} all install into {build.folder}.", "Removing only one would break the other."]
+        title = f"{build.distribution} has overwritten the other TensorFlow, and has no GPU code."
+        finding = replace(finding, id="tf-packages-overwrite", title=title, evidence=evidence)
+    yield replace(finding, breaks=Stage.LISTING)
+
+
+def _cpu_only(snapshot: Snapshot, build: Build, names: tuple[str, ...]) -> Finding:
+    machine = or_none(snapshot.machine)
+    futile = "No change to CUDA or the driver can give this build a GPU."
+    if machine and machine.architecture == "aarch64":
+        title = "TensorFlow's Arm wheels are built without CUDA."
+        return Finding("aarch64-cpu-wheel", ERROR, title, [futile], _gpu_build(snapshot))
+    if conda := conda_package(snapshot, "tensorflow-base"):
+        evidence = [
+            f"It is {conda.name} {conda.version} {conda.conda_build}. conda picks that where it sees no GPU.",
+            futile,
+        ]
+        remedy = conda_install(
+            snapshot, "Ask conda for the CUDA build", [f"tensorflow={short(conda.version)}.*=cuda*"], "about 3 GB"
+        )
+        return Finding("conda-cpu-variant", ERROR, "conda installed the CPU variant of TensorFlow.", evidence, remedy)
+    if build.distribution == "tensorflow" and numbers(build.version) < (2, 1):
+        why = "Before 2.1, the package `tensorflow` is the CPU build, and the GPU build is `tensorflow-gpu`."
+    elif build.distribution in (None, "tensorflow", "tensorflow-gpu", "tf-nightly"):
+        why = "The official wheel of this name has CUDA, so this one was built from source without `--config=cuda`."
+    else:
+        why = f"{build.distribution} is the CPU-only package."
+    title = f"{build.distribution or 'TensorFlow'} {build.version} is built without CUDA, so it can never list a GPU."
+    return Finding("cpu-only-build", ERROR, title, [why, futile], _gpu_build(snapshot, build.version, names))

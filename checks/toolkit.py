@@ -1,0 +1,182 @@
+"""Check: toolkits and nvcc, and the ptxas and libdevice that XLA would pick."""
+
+import os
+from collections.abc import Iterator
+
+from tfdoctor.plugin import (
+    ERROR,
+    INFO,
+    WARNING,
+    Build,
+    ByHand,
+    Finding,
+    Output,
+    Remedy,
+    SetXlaRoot,
+    Snapshot,
+    Stage,
+    Summary,
+    Tool,
+    Toolkits,
+    check,
+    knowledge,
+    known,
+    numbers,
+    or_none,
+)
+
+from .advice.libraries import all_copies
+from .advice.releases import supply
+from .advice.variables import assignments, cite
+from .common import architectures, driver_cuda, gpu_phrase, has_no_gpu, listed, short
+
+OLDEST_PTXAS, MISCOMPILING_PTXAS = (11, 8), (12, 3, 103)
+DRIVER_FALLBACK = "xla_gpu_unsafe_fallback_to_driver_on_ptxas_not_found"
+
+
+@check("toolkit", ids=knowledge.finding_ids("xla"))
+def toolkit(snapshot: Snapshot) -> Output:
+    """Every CUDA toolkit, /usr/local/cuda, CUDA_HOME and nvcc, and the ptxas and libdevice that XLA would pick."""
+    facts, build = known(snapshot.toolkits), or_none(snapshot.build)
+    # With no CUDA at all, the cure for the libraries brings XLA's tools too.
+    runtimes = [copy for copy in all_copies(snapshot) if build and copy.soname in build.sonames[:1]]
+    uses_xla = build and build.is_cuda and runtimes and numbers(build.version) >= (2,) and not has_no_gpu(snapshot)
+    ptxas = _chosen_ptxas(facts, build) if build and uses_xla else None
+    parts = [f"nvcc {facts.nvcc.version or 'does not run'}" if facts.nvcc else "no nvcc (TensorFlow needs none)"]
+    if uses_xla:
+        parts += [
+            f"ptxas {ptxas.version or 'does not run'}" if ptxas else "no ptxas",
+            "libdevice" if facts.libdevice else "no libdevice",
+        ]
+    yield Summary(" · ".join(parts), list(_details(facts)))
+    yield from _dead_ends(snapshot, facts)
+    if (
+        build
+        and build.is_cuda
+        and facts.nvcc
+        and facts.nvcc.version
+        and numbers(facts.nvcc.version)[:1] != numbers(build.cuda_version)[:1]
+    ):
+        title = (
+            f"nvcc is {short(facts.nvcc.version)} and this build is for CUDA {short(build.cuda_version)}. That "
+            "matters only for compiling custom ops."
+        )
+        yield Finding("nvcc-differs", INFO, title, [facts.nvcc.path])
+    if build and uses_xla:
+        yield from _libdevice(snapshot, build, facts)
+        yield from _ptxas(snapshot, build, facts, ptxas)
+
+
+def _details(facts: Toolkits) -> Iterator[str]:
+    for each in facts.installed:
+        tools = [
+            name
+            for name, has in (("nvcc", each.has_nvcc), ("ptxas", each.has_ptxas), ("libdevice", each.has_libdevice))
+            if has
+        ]
+        yield f"CUDA {each.version or '(version unknown)'}: {each.root}" + (f", with {listed(tools)}" if tools else "")
+    if facts.default_link:
+        yield f"/usr/local/cuda leads to {facts.default_link}"
+    yield from (f"ptxas {each.version or 'that does not run'}: {each.path}, by {each.source}" for each in facts.ptxas)
+    if facts.libdevice:
+        yield f"libdevice: {facts.libdevice}"
+
+
+def _dead_ends(snapshot: Snapshot, facts: Toolkits) -> Iterator[Finding]:
+    if facts.default_link_dead:
+        yield Finding("toolkit-path-dead", INFO, f"/usr/local/cuda is a link to {facts.default_link}, which is gone.")
+    for name in facts.dead_variables:
+        title = f"{name} names {snapshot.variables.get(name)}, which does not exist. TensorFlow does not read it."
+        yield Finding("toolkit-path-dead", INFO, title, [cite(each) for each in assignments(snapshot, name)])
+
+
+def _chosen_ptxas(facts: Toolkits, build: Build) -> Tool | None:
+    if not knowledge.behaves("skips_unfit_ptxas", build.version):
+        return next(iter(facts.ptxas), None)
+    return next((each for each in facts.ptxas if OLDEST_PTXAS <= numbers(each.version) != MISCOMPILING_PTXAS), None)
+
+
+def _point_xla_or_install(snapshot: Snapshot, build: Build, roots: list[str], what: str) -> tuple[list[str], Remedy]:
+    flags = [cite(each) for each in assignments(snapshot, "XLA_FLAGS") if "cuda_data_dir" in each.text]
+    if roots:
+        return [*flags, f"There is a usable one under {roots[0]}."], Remedy("Point XLA at it", (SetXlaRoot(roots[0]),))
+    return flags, supply(snapshot, build, ["nvcc"], f"Install {what}")
+
+
+def _libdevice(snapshot: Snapshot, build: Build, facts: Toolkits) -> Iterator[Finding]:
+    if facts.libdevice:
+        return
+    if facts.libdevice_folder:
+        evidence = [f"XLA takes the first nvvm/libdevice folder, and {facts.libdevice_folder} is empty."]
+    else:
+        evidence = [f"Looked for nvvm/libdevice under {listed(facts.xla_roots)}. CUDA_DIR and CUDA_HOME play no part."]
+    major = numbers(build.cuda_version)[:1]
+    # A newer CUDA's bitcode can be beyond the LLVM in this build.
+    roots = [each.root for each in facts.installed if each.has_libdevice and numbers(each.version)[:1] <= major]
+    more, remedy = _point_xla_or_install(snapshot, build, roots, "libdevice")
+    if not roots and facts.stray_libdevice and isinstance(remedy.steps[0], ByHand):
+        home = os.path.join(known(snapshot.interpreter).prefix, "nvvm/libdevice")
+        commands = (("mkdir", "-p", home), ("cp", facts.stray_libdevice[0], home))
+        remedy = Remedy("Put it where XLA can use it", (ByHand("Copy it, then run tfdoctor again:", commands),))
+    by_default = knowledge.behaves("uses_xla_by_default", build.version)
+    title = "XLA can't find libdevice, so " + (
+        "training fails at its first compile." if by_default else "code that asks for XLA fails."
+    )
+    yield Finding("libdevice-not-found", ERROR if by_default else WARNING, title, [*evidence, *more], remedy, Stage.XLA)
+
+
+def _ptxas_flaw(snapshot: Snapshot, version: str | None) -> str | None:
+    """Why a ptxas cannot compile for this GPU."""
+    found = numbers(version)
+    if found == MISCOMPILING_PTXAS:
+        return "has a bug for which XLA refuses it"
+    if any(found[:2] < numbers(each.first_cuda) for each in architectures(snapshot)):
+        return f"is too old for {gpu_phrase(snapshot)}"
+    if any(each.last_cuda and found[:1] > numbers(each.last_cuda)[:1] for each in architectures(snapshot)):
+        return f"has dropped {gpu_phrase(snapshot)}"
+    return None
+
+
+def _ptxas(snapshot: Snapshot, build: Build, facts: Toolkits, ptxas: Tool | None) -> Iterator[Finding]:
+    flaw = _ptxas_flaw(snapshot, ptxas.version) if ptxas and ptxas.version else None
+    ceiling = numbers(driver_cuda(snapshot))[:1]
+    outruns_driver = ptxas and ceiling and numbers(ptxas.version)[:1] > max(ceiling, numbers(build.cuda_version)[:1])
+    if ptxas and ptxas.version and not flaw and not outruns_driver:
+        return
+    major = numbers(build.cuda_version)[:1]
+    sound = [
+        each
+        for each in facts.ptxas
+        if each != ptxas and numbers(each.version)[:1] == major and not _ptxas_flaw(snapshot, each.version)
+    ]
+    tried = {os.path.dirname(os.path.dirname(each.path)) for each in facts.ptxas}
+    roots = [os.path.dirname(os.path.dirname(each.path)) for each in sound]
+    roots += [
+        each.root
+        for each in facts.installed
+        if each.has_ptxas and each.root not in tried and numbers(each.version)[:1] in ((), major)
+    ]
+    more, remedy = _point_xla_or_install(snapshot, build, roots, "ptxas")
+    # Older releases fall back on the driver's compiler.
+    fatal = knowledge.behaves("needs_ptxas", build.version) and DRIVER_FALLBACK not in snapshot.variables.get(
+        "XLA_FLAGS", ""
+    )
+    if ptxas and ptxas.version:
+        fatal = bool(flaw) and (fatal or numbers(ptxas.version) == MISCOMPILING_PTXAS)
+        title = f"XLA picks ptxas {ptxas.version}, which {flaw or 'is of a newer CUDA than the driver runs'}."
+        yield Finding(
+            "ptxas-bad-version",
+            ERROR if fatal else WARNING,
+            title,
+            [f"It is {ptxas.path}, found by {ptxas.source}.", *more],
+            remedy,
+            Stage.XLA,
+        )
+        return
+    rejected = [f"Rejected: {each.path} ({each.version or 'it does not run'})." for each in facts.ptxas]
+    title = "XLA finds no usable ptxas, so " + (
+        "training fails at its first compile." if fatal else "compiling is slow, or fails."
+    )
+    evidence = [*(rejected or [f"Looked on PATH, and in bin under {listed(facts.xla_roots)}."]), *more]
+    id = "ptxas-bad-version" if any(each.version for each in facts.ptxas) else "ptxas-missing"
+    yield Finding(id, ERROR if fatal else WARNING, title, evidence, remedy, Stage.XLA)

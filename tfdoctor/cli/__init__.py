@@ -1,0 +1,39 @@
+"""The command line: parse, call, print."""
+
+import contextlib
+import os
+import signal
+import sys
+
+from tfdoctor.errors import InputError
+from tfdoctor.report.page import printable
+
+USAGE_ERROR, COULD_NOT_TELL, INTERRUPTED = 2, 3, 130
+
+
+def main() -> None:
+    # As exceptions, these unwind through the runner, which kills its children.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    try:
+        from tfdoctor.cli.app import app
+
+        app(prog_name="tfdoctor")
+    except InputError as error:
+        _stop(str(error), USAGE_ERROR)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        if os.environ.get("TFDOCTOR_DEBUG"):
+            raise
+        _stop(
+            f"internal error, please report it: {type(error).__name__}: {error} (TFDOCTOR_DEBUG=1 shows where)",
+            COULD_NOT_TELL,
+        )
+
+
+def _stop(message: str, code: int) -> None:
+    with contextlib.suppress(OSError):
+        print(f"tfdoctor: {printable(message)}", file=sys.stderr)
+    sys.exit(code)

@@ -1,0 +1,67 @@
+"""Writes to the terminal. rich is imported only where there is one to draw on."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tfdoctor.errors import InputError
+from tfdoctor.report.page import Page
+
+MAX_WIDTH = 120
+ASCII = str.maketrans({"✓": "+", "✗": "x", "·": "-", "×": "x"})
+
+
+def width() -> int:
+    return min(shutil.get_terminal_size((MAX_WIDTH, 24)).columns, MAX_WIDTH)
+
+
+def _encodable(text: str) -> str:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    return text
+
+
+def write(text: str) -> None:
+    try:
+        print(_encodable(text), end="", flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
+        if not isinstance(error, BrokenPipeError):  # a reader that has seen enough does not change the verdict
+            raise InputError(f"cannot write the output: {error.strerror}") from None
+
+
+def write_json(document: Any) -> None:
+    write(json.dumps(document, indent=1) + "\n")
+
+
+def show(page: Page) -> None:
+    wants_colour = (sys.stdout and sys.stdout.isatty()) or os.environ.get("FORCE_COLOR")
+    if os.environ.get("NO_COLOR") or not wants_colour:
+        write(page.plain())
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True)
+    for line in page.lines:
+        console.print(Text.assemble(*((_encodable(text), style) for text, style in line)))
+
+
+@contextlib.contextmanager
+def live_progress() -> Iterator[Callable[[str], None]]:
+    if not (sys.stderr and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(stderr=True)
+    with console.status("Starting", spinner="dots" if console.encoding.startswith("utf") else "line") as status:
+        yield lambda activity: status.update(Text(activity))

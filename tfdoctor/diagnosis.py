@@ -1,0 +1,198 @@
+"""Runs checks on a snapshot and names one cause."""
+
+import enum
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from tfdoctor import knowledge
+from tfdoctor.errors import reject_unknown
+from tfdoctor.facts import Undetermined, or_none
+from tfdoctor.finding import Finding, Severity, Summary
+from tfdoctor.prediction import observed_gpu_count, predicted_gpu_count
+from tfdoctor.registry import Check, Registry, Skip
+from tfdoctor.snapshot import Snapshot
+from tfdoctor.snapshot.execution import Execution, Outcome, Stage
+
+_HIDES_GPUS = (Stage.IMPORT, Stage.LISTING)
+
+
+class Status(str, enum.Enum):
+    READY = "ready"
+    BROKEN = "broken"
+    UNKNOWN = "unknown"
+
+
+class CheckStatus(str, enum.Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CRASHED = "crashed"
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    title: str
+    status: CheckStatus
+    reason: str = ""
+    summary: Summary | None = None
+    undetermined: bool = False
+    deselected: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    cause: str | None
+    gpus: int | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    quick: bool = False
+    only: Collection[str] = ()
+    skip: Collection[str] = ()
+    ignore: Collection[str] = ()
+
+    def validate(self, registry: Registry) -> None:
+        reject_unknown("check", [*self.only, *self.skip], registry.names)
+        # A plugin that declares no ids may emit any.
+        if all(each.ids for each in registry.checks):
+            reject_unknown("finding", self.ignore, {id for each in registry.checks for id in each.ids})
+
+    def leaves_out(self, name: str) -> bool:
+        return name in self.skip or bool(self.only and name not in self.only)
+
+    def stages(self, registry: Registry) -> set[Stage]:
+        chosen = [each for each in registry.checks if not self.leaves_out(each.name)]
+        return set() if self.quick else {stage for each in chosen for stage in each.stages}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: Verdict
+    findings: tuple[Finding, ...]  # the cause first
+    checks: tuple[CheckResult, ...]
+    snapshot: Snapshot
+    ignored: tuple[str, ...] = ()
+
+    def exit_code(self, fail_on: Severity = Severity.ERROR) -> int:
+        failing = list(Severity)[: list(Severity).index(fail_on) + 1]
+        if any(finding.severity in failing for finding in self.findings):
+            return 1
+        return 3 if self.verdict.status is Status.UNKNOWN else 0
+
+
+def judge(snapshot: Snapshot, registry: Registry, selection: Selection | None = None) -> Diagnosis:
+    selection = selection or Selection()
+    results, found = [], []
+    for each in registry.checks:
+        result, findings = _run(each, snapshot, selection)
+        results.append(result)
+        found += findings
+    results += [
+        CheckResult(name, name, CheckStatus.CRASHED, error, undetermined=True)
+        for name, error in registry.failures.items()
+        if not selection.leaves_out(name)
+    ]
+    if execution := or_none(snapshot.execution):
+        found = [_confronted(finding, execution) for finding in found]
+    found = _tie_symptoms(sorted(found, key=_rank))
+    kept = [finding for finding in found if not {finding.id, finding.caused_by} & set(selection.ignore)]
+    ignored = tuple(dict.fromkeys(finding.id for finding in found if finding.id in selection.ignore))
+
+    errors = [finding for finding in kept if finding.severity is Severity.ERROR]
+    failed = {finding.check for finding in errors}
+    results = [
+        replace(result, status=CheckStatus.FAILED, reason=next(f.title for f in errors if f.check == result.name))
+        if result.name in failed and result.status is not CheckStatus.CRASHED
+        else result
+        for result in results
+    ]
+    gpus = _gpu_count(snapshot, found)
+    narrowed = ignored or any(result.deselected for result in results)
+    if errors:
+        status = Status.BROKEN
+    elif any(result.undetermined for result in results) or not (gpus or narrowed):
+        status = Status.UNKNOWN
+    else:
+        status = Status.READY
+    verdict = Verdict(status, errors[0].id if errors else None, gpus)
+    return Diagnosis(verdict, tuple(kept), tuple(results), snapshot, ignored)
+
+
+def _run(each: Check, snapshot: Snapshot, selection: Selection) -> tuple[CheckResult, list[Finding]]:
+    result = CheckResult(each.name, each.title, CheckStatus.SKIPPED)
+    if selection.leaves_out(each.name):
+        return replace(result, reason="not selected", deselected=True), []
+    if selection.quick and each.stages:
+        return replace(result, reason="--quick does not import TensorFlow"), []
+    findings = []
+    try:
+        for item in each.judge(snapshot) or ():
+            if isinstance(item, Summary):
+                result = replace(result, summary=item)
+            elif isinstance(item, Finding):
+                evidence = [item.evidence] if isinstance(item.evidence, str) else item.evidence
+                lines = tuple(str(line) for line in evidence if line)
+                findings.append(replace(item, check=each.name, severity=Severity(item.severity), evidence=lines))
+            else:
+                raise TypeError(f"it gave a {type(item).__name__}, not a Finding or a Summary")
+        result = replace(result, status=CheckStatus.PASSED)
+    except Skip as skip:
+        result = replace(result, reason=str(skip))
+    except Undetermined as gap:
+        result = replace(result, reason=f"could not tell: {gap}", undetermined=True)
+    except (Exception, SystemExit) as error:
+        reason = f"{type(error).__name__}: {error}"
+        result = replace(result, status=CheckStatus.CRASHED, reason=reason, undetermined=True)
+    return result, findings
+
+
+def _rank(finding: Finding) -> tuple[int, int]:
+    return list(Severity).index(finding.severity), knowledge.finding_rank(finding.id)
+
+
+def _confronted(finding: Finding, execution: Execution) -> Finding:
+    """Where TensorFlow did what a finding said it could not, TensorFlow is right."""
+    if finding.severity is not Severity.ERROR or finding.breaks is None:
+        return finding
+    tried = [result for result in execution.of(finding.breaks) if not result.device.startswith("CPU")]
+    if not tried or any(result.outcome is not Outcome.OK for result in tried):
+        return finding
+    if finding.breaks is Stage.LISTING and not execution.gpus:
+        return finding
+    if finding.breaks not in _HIDES_GPUS and execution.busy:
+        return finding
+    note = f"Predicted to fail at the {finding.breaks.value} stage, but real TensorFlow passed it. TensorFlow is right."
+    return replace(finding, severity=Severity.WARNING, evidence=(note, *finding.evidence), breaks=None, remedy=None)
+
+
+def _tie_symptoms(findings: list[Finding]) -> list[Finding]:
+    """Mark each observed failure that a predicted one explains, and keep it behind its cause."""
+    causes = [finding for finding in findings if finding.severity is Severity.ERROR and finding.breaks]
+
+    def explains(cause: Finding, symptom: Finding) -> bool:
+        if not cause.breaks or not symptom.seen_at or symptom.severity is not Severity.ERROR:
+            return False
+        if cause.id == symptom.id or cause.breaks is symptom.seen_at:
+            return True
+        if cause.breaks in _HIDES_GPUS:
+            return symptom.seen_at in _HIDES_GPUS and cause.breaks is Stage.IMPORT
+        is_general = cause.breaks in (Stage.PLACEMENT, Stage.ELEMENTWISE)
+        return is_general and symptom.seen_at not in _HIDES_GPUS and symptom.id != "wrong-result"
+
+    tied = []
+    for finding in findings:
+        cause = next((cause for cause in causes if explains(cause, finding)), None)
+        tied.append(replace(finding, caused_by=cause.id, remedy=None) if cause else finding)
+    return sorted(tied, key=lambda finding: (_rank(finding)[0], finding.caused_by is not None))
+
+
+def _gpu_count(snapshot: Snapshot, findings: Sequence[Finding]) -> int | None:
+    observed = observed_gpu_count(snapshot)
+    if observed is not None:
+        return observed
+    if any(finding.severity is Severity.ERROR and finding.breaks is Stage.IMPORT for finding in findings):
+        return 0
+    return predicted_gpu_count(snapshot)

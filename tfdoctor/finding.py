@@ -1,0 +1,39 @@
+"""What a check has to say."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tfdoctor.remedy import Remedy
+from tfdoctor.snapshot.execution import Stage
+
+
+class Severity(str, enum.Enum):
+    ERROR = "error"  # GPU work will fail
+    WARNING = "warning"
+    INFO = "info"
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Severity
+    title: str
+    evidence: Sequence[str] = ()
+    remedy: Remedy | None = None
+    # A prediction names the stage that it expects to fail, so that real TensorFlow can overrule it.
+    breaks: Stage | None = None
+    # An observation names the stage that did fail, so that it can be tied to a prediction.
+    seen_at: Stage | None = None
+    # The diagnosis fills in the rest.
+    check: str = ""
+    caused_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A check's one line in the report, and more lines for -v."""
+
+    text: str
+    details: Sequence[str] = ()
+    shown: Sequence[str] = ()  # lines worth printing without -v

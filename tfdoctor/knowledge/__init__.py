@@ -1,0 +1,140 @@
+"""Tables of what a host cannot tell us itself. Each TOML file names its sources."""
+
+import functools
+import os
+import re
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from tfdoctor.versions import Version, numbers
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+@dataclass(frozen=True)
+class Release:
+    since: str
+    cuda: str
+    cudnn: str
+    capabilities: list[str]
+    ptx: list[str]
+    libraries: list[str]
+    listed_from: str = "3.5"
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A release that we would recommend installing."""
+
+    version: str
+    pythons: list[str]
+    lowest_capability: str
+    cuda: str
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    capabilities: list[str]
+    first_cuda: str
+    pci_ids: list[list[int]]
+    last_cuda: str | None = None
+    last_driver: int | None = None
+    modules: str = "either"  # "proprietary", "open" or "either"
+
+
+@functools.cache
+def table(name: str) -> dict[str, Any]:
+    with open(os.path.join(os.path.dirname(__file__), f"{name}.toml"), "rb") as file:
+        return tomllib.load(file)
+
+
+def release(version: str) -> Release:
+    """The row for a TensorFlow version. One newer than the table gets the last row."""
+    rows = table("releases")["release"]
+    reached = [row for row in rows if numbers(row["since"]) <= _release_numbers(version)]
+    return Release(**(reached or rows[:1])[-1])
+
+
+def behaves(behaviour: str, version: str) -> bool:
+    """Whether a TensorFlow version lies in the range that releases.toml gives for a behaviour."""
+    since, before = table("releases")["behaviour"][behaviour]
+    return numbers(since) <= _release_numbers(version) and (not before or _release_numbers(version) < numbers(before))
+
+
+def _release_numbers(version: str) -> Version:
+    return numbers(version) or (999,)  # a build without a version is taken for a new one
+
+
+def soname_suffixes(cuda: str) -> dict[str, str]:
+    """The version in each library's name, for a build that does not record them."""
+    version = ".".join(map(str, numbers(cuda)[:2]))
+    rows = [row for row in table("releases")["toolkit"] if numbers(row["since"]) <= numbers(cuda)]
+    suffixes = rows[-1] if rows else {}
+    return {family: suffix.format(cuda=version) for family, suffix in suffixes.items() if family != "since"}
+
+
+def offers() -> list[Offer]:
+    return [Offer(**row) for row in table("releases")["offer"]]
+
+
+def cuda11_wheels() -> list[str]:
+    return list(table("releases")["cuda11"]["wheels"])
+
+
+def architectures() -> list[Architecture]:
+    return [Architecture(**row) for row in table("gpus")["architecture"]]
+
+
+def architecture_of_capability(capability: str) -> Architecture | None:
+    return next((row for row in architectures() if capability in row.capabilities), None)
+
+
+def architecture_of_pci_id(device_id: int) -> Architecture | None:
+    return next((row for row in architectures() if any(low <= device_id <= high for low, high in row.pci_ids)), None)
+
+
+def peak_tflops(gpu_name: str, precision: str) -> float | None:
+    rows = (row for row in table("gpus")["peak"] if re.search(row["name"], gpu_name) and "MIG" not in gpu_name)
+    peak = next((row.get(precision) for row in rows), None)
+    return float(peak) if peak else None
+
+
+def minimum_driver(cuda: str) -> str | None:
+    """The oldest Linux driver that runs programs built for this CUDA."""
+    floors, version = table("drivers")["minimum_driver"], numbers(cuda)
+    keys = [".".join(map(str, version[:length])) for length in (2, 1)]
+    return next((str(floors[key]) for key in keys if key in floors), None)
+
+
+def cudnn_floor(version: str) -> tuple[str, str] | None:
+    """The lowest capability that a cuDNN supports, and the release that raised it to that."""
+    rows = [row for row in table("gpus")["cudnn"] if numbers(row["since"]) <= numbers(version)]
+    return (rows[-1]["lowest_capability"], rows[-1]["since"]) if rows else None
+
+
+def finding_rank(id: str) -> int:
+    """A finding's place in the chain of causes. A plugin's come just before TensorFlow's own failures."""
+    chain = [id for link in table("findings")["chain"].values() for id in link]
+    return 2 * chain.index(id) if id in chain else 2 * chain.index("gpu-not-listed") - 1
+
+
+def match_signature(text: str) -> str | None:
+    """The finding that an error message of TensorFlow's points to."""
+    return next((id for id, pattern in table("signatures")["failure"].items() if re.search(pattern, text)), None)
+
+
+def is_noise(line: str) -> bool:
+    return any(re.search(pattern, line) for pattern in table("signatures")["noise"].values())
+
+
+def recommended_branch() -> int:
+    return int(table("drivers")["recommended_branch"])
+
+
+def finding_ids(*links: str) -> tuple[str, ...]:
+    return tuple(id for link in links for id in table("findings")["chain"][link])

@@ -1,0 +1,89 @@
+"""Describes this interpreter, and where a few imports would come from, without importing them."""
+
+import os
+import sys
+import sysconfig
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable
+
+
+def text(value):
+    # type: (Any) -> Any
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else value
+
+
+def locate(name):
+    # type: (str) -> Any
+    """The file that `import name` would run, or the folder of a package without one."""
+    if sys.version_info[0] == 2:
+        import imp
+
+        for finder in sys.meta_path:
+            getattr(finder, "find_module", lambda *_: None)(name, None)
+        try:
+            _, path, description = imp.find_module(name)
+        except ImportError:
+            return None
+        return os.path.join(path, "__init__.py") if description[2] == imp.PKG_DIRECTORY else path
+    from importlib.util import find_spec
+
+    try:
+        spec = find_spec(name)
+    except (ImportError, ValueError):
+        return getattr(sys.modules.get(name), "__file__", None)
+    if spec is None:
+        return None
+    return spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), None)
+
+
+def read(path):
+    # type: (str) -> bytes
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except EnvironmentError:
+        return b""
+
+
+def variables(names):
+    # type: (list[str]) -> dict[str, str]
+    found = {name: text(os.environ[name]) for name in names if name in os.environ}
+    at_start = read("/proc/self/environ")
+    if at_start:  # the loader never sees what a start-up hook puts in os.environ
+        found.pop("LD_LIBRARY_PATH", None)
+        for entry in at_start.split(b"\0"):
+            if entry.startswith(b"LD_LIBRARY_PATH="):
+                found["LD_LIBRARY_PATH"] = getattr(os, "fsdecode", text)(entry.partition(b"=")[2])
+    return found
+
+
+def main(request, emit):
+    # type: (Any, Callable[..., None]) -> None
+    site = sys.modules.get("site")
+    path = [text(entry) for entry in sys.path if entry]
+    # As for `python -c`, a notebook, or a script in this folder.
+    if request["working_directory"] and not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, request["working_directory"])
+    tensorflow = locate("tensorflow")
+    sys.path[:] = [entry for entry in sys.path if entry in path]
+    modules = {name: locate(str(name)) for name in request["modules"]}
+    modules["tensorflow"] = tensorflow
+    # Read after the look-ups, since an import hook may load libraries for TensorFlow.
+    mapped = [line.split(None, 5)[-1] for line in read("/proc/self/maps").splitlines()]
+    paths = sysconfig.get_paths()
+    emit(
+        executable=text(sys.executable),
+        version="%d.%d.%d" % sys.version_info[:3],
+        prefix=text(sys.prefix),
+        bits=64 if sys.maxsize > 2**32 else 32,
+        is_venv=hasattr(sys, "real_prefix") or getattr(sys, "base_prefix", sys.prefix) != sys.prefix,
+        path=path,
+        site_packages=text(paths["purelib"]),
+        user_site=text(getattr(site, "USER_SITE", None)) if getattr(site, "ENABLE_USER_SITE", False) else None,
+        stdlib=text(paths["stdlib"]),
+        modules={name: text(origin) for name, origin in modules.items() if origin},
+        loaded_files=sorted({text(file) for file in mapped if file.startswith(b"/") and b".so" in file}),
+        variables=variables(request["variables"]),
+    )

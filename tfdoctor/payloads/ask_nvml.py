@@ -1,0 +1,76 @@
+"""Asks NVML about each GPU. Unlike the other payloads, this one runs in the doctor's own Python."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from typing import Any
+
+import pynvml
+
+LIBRARY_NOT_FOUND = 12
+
+
+def ask(function: str, *arguments: Any) -> Any:
+    """None where this driver or this GPU has no answer."""
+    try:
+        answer = getattr(pynvml, function)(*arguments)
+    except (pynvml.NVMLError, AttributeError, UnicodeError):
+        return None
+    return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
+
+
+def describe_process(entry: Any, doctor: int) -> dict[str, Any]:
+    import psutil
+
+    facts = {"pid": entry.pid, "used_bytes": entry.usedGpuMemory}
+    try:
+        process = psutil.Process(entry.pid)
+        facts.update(name=process.name(), user=process.username())
+        facts["own_job"] = entry.pid in [doctor, *(parent.pid for parent in psutil.Process(doctor).parents())]
+        if not facts["own_job"] and (job := os.environ.get("SLURM_JOB_ID")):
+            facts["own_job"] = process.environ().get("SLURM_JOB_ID") == job
+    except (psutil.Error, OSError):
+        pass  # gone, another user's, or in another PID namespace
+    return facts
+
+
+def describe(index: int, doctor: int) -> dict[str, Any]:
+    try:
+        handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    except pynvml.NVMLError as error:
+        return {"index": index, "error": str(error)}
+    memory, pci = ask("nvmlDeviceGetMemoryInfo", handle), ask("nvmlDeviceGetPciInfo", handle)
+    capability, mig = ask("nvmlDeviceGetCudaComputeCapability", handle), ask("nvmlDeviceGetMigMode", handle)
+    bus_id = pci and (pci.busId.decode() if isinstance(pci.busId, bytes) else pci.busId)
+    processes = {
+        entry.pid: entry
+        for kind in ("Graphics", "Compute")
+        for entry in ask(f"nvmlDeviceGet{kind}RunningProcesses", handle) or ()
+    }
+    return {
+        "index": index,
+        "name": ask("nvmlDeviceGetName", handle),
+        "uuid": ask("nvmlDeviceGetUUID", handle),
+        "bus_id": bus_id and bus_id.lower()[-12:],
+        "capability": capability and f"{capability[0]}.{capability[1]}",
+        "total_bytes": memory and memory.total,
+        "free_bytes": memory and memory.free,
+        "compute_mode": ask("nvmlDeviceGetComputeMode", handle),
+        "mig": mig and bool(mig[0]),
+        "processes": [describe_process(entry, doctor) for entry in processes.values()],
+    }
+
+
+def main(request: dict[str, Any], emit: Callable[..., None]) -> None:
+    try:
+        # pynvml opens the library by name, and so gets this copy: the one that TensorFlow would get.
+        ctypes.CDLL(request["path"])
+        pynvml.nvmlInit()
+    except OSError as error:
+        emit(code=LIBRARY_NOT_FOUND, error=str(error))
+    except pynvml.NVMLError as error:
+        emit(code=error.value, error=str(error))
+    else:
+        emit(code=0, driver_version=ask("nvmlSystemGetDriverVersion"))
+        for index in range(ask("nvmlDeviceGetCount") or 0):
+            emit(device=describe(index, request["doctor"]))

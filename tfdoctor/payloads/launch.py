@@ -1,0 +1,64 @@
+"""Runs the payload named on the command line. It reads one JSON request from standard input and prints records."""
+
+import json
+import os
+import sys
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+MARK = "@tfdoctor "
+
+
+def emit(**record):
+    # type: (**Any) -> None
+    # The leading newline and the mark set a record apart from whatever else prints here.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    data = ("\n" + MARK + json.dumps(record) + "\n").encode("ascii")
+    while data:
+        data = data[os.write(CHANNEL, data) :]
+
+
+def follow_parent():
+    # type: () -> None
+    """Standard input closes when the doctor goes, however it goes."""
+    while os.read(0, 4096):
+        pass
+    os._exit(1)
+
+
+def read_request():
+    # type: () -> Any
+    data = b""
+    while not data.endswith(b"\n"):
+        chunk = os.read(0, 1 << 16)
+        if not chunk:
+            os._exit(1)
+        data += chunk
+    return json.loads(data.decode("ascii"))
+
+
+def main():
+    # type: () -> None
+    request = read_request()
+    __import__("thread" if sys.version_info[0] == 2 else "_thread").start_new_thread(follow_parent, ())
+    if os.name == "posix":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash is a finding, not a file to leave behind
+    here = os.path.dirname(os.path.realpath(__file__))
+    others = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    sys.path[:] = [here] + others
+    payload = __import__(sys.argv[1])
+    sys.path[:] = others
+    del sys.argv[1:]
+    payload.main(request, emit)
+    emit(done=True)
+    os._exit(0)  # unloading CUDA is slow, and can hang
+
+
+if __name__ == "__main__":
+    CHANNEL = os.dup(1)
+    main()

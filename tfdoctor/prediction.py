@@ -1,0 +1,87 @@
+"""Which GPUs TensorFlow will list, worked out without importing it."""
+
+from tfdoctor import knowledge
+from tfdoctor.facts import Undetermined, known, or_none
+from tfdoctor.snapshot import Snapshot
+from tfdoctor.snapshot.execution import Outcome, Stage
+from tfdoctor.snapshot.host import CudaDevice, NvmlDevice
+from tfdoctor.snapshot.python import Build
+from tfdoctor.versions import numbers
+
+# A CUDA context alone takes about this much.
+MINIMUM_FREE_BYTES = 300 << 20
+
+
+def visible_gpus(snapshot: Snapshot) -> tuple[CudaDevice, ...]:
+    """The devices that the driver shows to this environment."""
+    driver = or_none(snapshot.driver)
+    return driver.init.devices if driver and driver.init else ()
+
+
+def nvml_view(snapshot: Snapshot, gpu: CudaDevice) -> NvmlDevice | None:
+    """NVML's record of the same device. The two number them differently."""
+    nvml = or_none(snapshot.nvml)
+    devices = nvml.devices if nvml else ()
+    by_uuid = [device for device in devices if gpu.uuid and device.uuid == gpu.uuid]
+    by_bus = [device for device in devices if gpu.bus_id and device.bus_id == gpu.bus_id]
+    return next(iter(by_uuid or by_bus), None)
+
+
+def why_ignored(snapshot: Snapshot, build: Build, gpu: CudaDevice) -> str | None:
+    """Why TensorFlow leaves a visible GPU out of its list: "capability", "multiprocessors" or None."""
+    floor = min([numbers(knowledge.release(build.version).listed_from), *map(numbers, build.capabilities)])
+    if numbers(gpu.capability) < floor:
+        return "capability"
+    override = numbers(snapshot.variables.get("TF_MIN_GPU_MULTIPROCESSOR_COUNT"))
+    largest = max(each.multiprocessors for each in (gpu, *visible_gpus(snapshot)))
+    return "multiprocessors" if gpu.multiprocessors < (override[0] if override else min(8, largest)) else None
+
+
+def listable_gpus(snapshot: Snapshot, build: Build) -> list[CudaDevice]:
+    return [gpu for gpu in visible_gpus(snapshot) if not why_ignored(snapshot, build, gpu)]
+
+
+def driver_is_wedged(snapshot: Snapshot) -> bool:
+    driver, nvml = or_none(snapshot.driver), or_none(snapshot.nvml)
+    calls = (driver.init, driver.init_unmasked) if driver else ()
+    return any(call and call.hung for call in (*calls, nvml))
+
+
+def predicted_gpu_count(snapshot: Snapshot) -> int | None:
+    try:
+        return _predict(snapshot)
+    except Undetermined:
+        return None
+
+
+def _predict(snapshot: Snapshot) -> int | None:
+    build = known(snapshot.build)
+    if build is not None and build.is_rocm:
+        return None
+    if build is None or build.damage or not build.is_cuda:
+        return 0
+    if driver_is_wedged(snapshot):
+        return None
+    driver = known(snapshot.driver)
+    count = len(listable_gpus(snapshot, build))
+    if not count:
+        return 0
+    opens_all = knowledge.behaves("opens_libraries_before_listing", build.version)
+    vital = [each for each in known(snapshot.libraries).needed if opens_all or each.name in build.linked]
+    if any(each.path is None or each.loaded is False for each in vital):
+        return 0
+    if knowledge.behaves("needs_nvml", build.version) and (driver.libnvml.path is None or known(snapshot.nvml).code):
+        return 0
+    if knowledge.behaves("asks_cudnn_before_listing", build.version) and known(snapshot.cudnn).failure:
+        return 0
+    return count if build.sonames and all(each.loaded for each in vital) else None
+
+
+def observed_gpu_count(snapshot: Snapshot) -> int | None:
+    execution = or_none(snapshot.execution)
+    if not execution:
+        return None
+    if execution.gpus is not None:
+        return len(execution.gpus)
+    failed = (Outcome.RAISED, Outcome.DIED)
+    return 0 if any(result.outcome in failed for result in execution.of(Stage.IMPORT, Stage.LISTING)) else None

@@ -1,0 +1,1 @@
+"""Everything that reads the host. Probes return plain data, and never judge it."""

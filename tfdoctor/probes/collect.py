@@ -1,0 +1,178 @@
+"""Runs the probes, side by side where they allow it, and puts a snapshot together."""
+
+import sys
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from tfdoctor import sonames
+from tfdoctor.facts import Undetermined, Unknown, known, or_none
+from tfdoctor.prediction import driver_is_wedged, listable_gpus, nvml_view
+from tfdoctor.probes import ldconfig
+from tfdoctor.probes.build import probe_build
+from tfdoctor.probes.cudnn import probe_cudnn, resolve_parts
+from tfdoctor.probes.driver import probe_driver, probe_nvidia_smi, probe_nvml
+from tfdoctor.probes.interpreter import Target, probe_interpreter
+from tfdoctor.probes.libraries import confirmed, load_in_child, load_order, resolve_libraries
+from tfdoctor.probes.loader import Loader
+from tfdoctor.probes.machine import probe_cards, probe_kernel, probe_machine
+from tfdoctor.probes.packages import probe_packages
+from tfdoctor.probes.profiles import probe_path_entries, probe_profiles
+from tfdoctor.probes.runner import Runner
+from tfdoctor.probes.search import probe_inventory, toolkit_roots
+from tfdoctor.probes.toolkits import probe_toolkits
+from tfdoctor.snapshot import Snapshot
+from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Library
+from tfdoctor.snapshot.execution import Execution, Stage
+from tfdoctor.snapshot.python import Build, Interpreter, Package
+from tfdoctor.versions import numbers
+
+Progress = Callable[[str], None]
+
+
+def collect(
+    runner: Runner,
+    target: Target,
+    stages: Collection[Stage] = (),
+    cpu_fallback: bool = False,
+    progress: Progress = lambda _: None,
+) -> Snapshot:
+    """Without `stages`, TensorFlow is never imported."""
+    progress("Asking the interpreter")
+    interpreter, variables = probe_interpreter(runner, target)
+    runner.environment.update(variables)  # later children start the interpreter itself, not a wrapper around it
+    snapshot = Snapshot(runner.timeout, variables, interpreter=interpreter)
+    if not sys.platform.startswith("linux"):
+        return _all_unknown(snapshot, Unknown(f"tfdoctor examines Linux hosts, and this is {sys.platform}"))
+    snapshot = replace(
+        snapshot, machine=runner.start("the machine", lambda: probe_machine(runner.environment)).result()
+    )
+    if isinstance(interpreter, Unknown):
+        return _all_unknown(snapshot, interpreter)
+
+    progress("Asking the driver and loading CUDA's libraries")
+    snapshot = _examine(runner, snapshot, interpreter)
+    if stages:
+        snapshot = replace(snapshot, execution=_execute(runner, snapshot, stages, cpu_fallback, progress))
+    return replace(snapshot, abandoned=tuple(runner.abandoned))
+
+
+def _all_unknown(snapshot: Snapshot, reason: Unknown) -> Snapshot:
+    missing = {name: reason for name, value in vars(snapshot).items() if isinstance(value, Unknown)}
+    return replace(snapshot, **missing)  # type: ignore[arg-type]
+
+
+class _Survey:
+    """What can be read without a child: the packages, the build, and the files that the loader would pick."""
+
+    def __init__(self, interpreter: Interpreter, library_path: str | None) -> None:
+        self.packages: tuple[Package, ...] = probe_packages(interpreter)
+        self.build: Build | None = probe_build(interpreter, self.packages)
+        self.loader = Loader(interpreter.executable, library_path, ldconfig.read_cache(), interpreter.loaded_files)
+        chain = self.build.loader_chain if self.build else ()
+        self.libcuda = self.loader.open(sonames.DRIVER, chain)
+        self.libnvml = self.loader.open(sonames.NVML, chain)
+        self.libraries = Libraries()
+        self.cudnn: Library | None = None
+        self.parts: tuple[Library, ...] = ()
+        if self.build and self.build.is_cuda:
+            self.libraries = resolve_libraries(self.loader, self.build)
+            self.cudnn = next((each for each in self.libraries.needed if sonames.family(each.name) == "cudnn"), None)
+            self.parts = resolve_parts(self.loader, self.build, self.cudnn)
+
+    def missing(self) -> list[str]:
+        libraries = (self.libcuda, *self.libraries.needed, *self.libraries.dependencies, *self.parts)
+        return [each.name for each in libraries if (not each.path or each.damage) and sonames.is_nvidia(each.name)]
+
+
+def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter) -> Snapshot:
+    variables, python = snapshot.variables, interpreter.executable
+    home = runner.environment.get("HOME", "")
+    smi = runner.start("nvidia-smi", lambda: probe_nvidia_smi(runner, variables))
+    survey = runner.start(
+        "the installed files", lambda: _Survey(interpreter, variables.get("LD_LIBRARY_PATH"))
+    ).result()
+    if isinstance(survey, Unknown):
+        return _all_unknown(replace(snapshot, nvidia_smi=smi.result()), survey)
+
+    # Everything that calls the driver starts now, so that a wedged one costs one deadline.
+    cudnn_path = survey.cudnn.path if survey.cudnn else None
+    nvml = runner.start("NVML", lambda: probe_nvml(runner, survey.libnvml))
+    driver = runner.start(
+        "the driver", lambda: probe_driver(runner, python, survey.libcuda, survey.libnvml, variables), 2
+    )
+    loading = runner.start(
+        "the libraries", lambda: load_in_child(runner, python, load_order(survey.libraries), cudnn_path)
+    )
+    profiles = runner.start("the start-up files", lambda: probe_profiles(runner, home, interpreter.prefix))
+    entries = runner.start("the search paths", lambda: probe_path_entries(variables))
+    cards = runner.start("the PCI bus", probe_cards)
+
+    def search(wanted: Collection[str]) -> Inventory | Unknown:
+        return runner.start(
+            "the disk", lambda: probe_inventory(survey.loader, interpreter, variables, home, wanted)
+        ).result()
+
+    inventory = search(survey.missing())
+    found = or_none(inventory) or Inventory(complete=False)
+    toolkits = runner.start("the toolkits", lambda: probe_toolkits(runner, interpreter, survey.build, variables, found))
+    loads = loading.result()
+
+    def examine_cudnn() -> Cudnn:
+        roots = [*toolkit_roots(variables), interpreter.prefix]
+        return probe_cudnn(runner, python, survey.cudnn, survey.parts, known(loads), found, survey.packages, roots)
+
+    cudnn = runner.start("cuDNN", examine_cudnn).result()
+    if not found.wide and _wants_newer_cudnn(survey.build, cudnn):
+        inventory = search(["a newer cuDNN"])
+        found = or_none(inventory) or found
+        cudnn = runner.start("cuDNN", examine_cudnn).result()
+
+    libraries: Libraries | Unknown
+    if isinstance(loads, Unknown):
+        libraries = loads
+    else:
+        needed, dependencies = survey.libraries.needed, survey.libraries.dependencies
+        libraries = Libraries(confirmed(needed, loads.errors), confirmed(dependencies, loads.errors))
+    return replace(
+        snapshot,
+        packages=survey.packages,
+        build=survey.build,
+        libraries=libraries,
+        inventory=inventory,
+        cudnn=cudnn,
+        toolkits=toolkits.result(),
+        path_entries=entries.result(),
+        profiles=profiles.result(),
+        cards=cards.result(),
+        driver=driver.result(),
+        nvml=nvml.result(),
+        nvidia_smi=smi.result(),
+        # After cuInit, which may load modules and create device nodes.
+        kernel=runner.start("the kernel module", probe_kernel).result(),
+    )
+
+
+def _wants_newer_cudnn(build: Build | None, cudnn: Cudnn | Unknown) -> bool:
+    if not build or isinstance(cudnn, Unknown) or not cudnn.winner:
+        return False
+    return all(numbers(each.version)[:2] < numbers(build.cudnn_version)[:2] for each in (cudnn.winner, *cudnn.others))
+
+
+def _execute(
+    runner: Runner, snapshot: Snapshot, stages: Collection[Stage], cpu_fallback: bool, progress: Progress
+) -> Execution | Unknown:
+    from tfdoctor.probes.execution import probe_execution
+
+    try:
+        build = known(snapshot.build)
+        if build is None:
+            return Unknown("there is no TensorFlow to import")
+        if driver_is_wedged(snapshot):
+            return Unknown("the driver does not answer")
+        views = (nvml_view(snapshot, gpu) for gpu in listable_gpus(snapshot, build))
+        free_bytes = [view.free_bytes if view else None for view in views]
+        return probe_execution(
+            runner, known(snapshot.interpreter).executable, stages, free_bytes, cpu_fallback, progress
+        )
+    except (Undetermined, OSError) as error:
+        return Unknown(str(error))

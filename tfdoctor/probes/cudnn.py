@@ -1,0 +1,111 @@
+"""Every cuDNN header and library, with its version."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from tfdoctor import sonames
+from tfdoctor.facts import or_none
+from tfdoctor.probes.files import unique_files
+from tfdoctor.probes.headers import cudnn_header_version
+from tfdoctor.probes.libraries import Loads, load_in_child
+from tfdoctor.probes.loader import Loader
+from tfdoctor.probes.runner import Runner
+from tfdoctor.snapshot.cuda import Cudnn, CudnnCopy, Header, Inventory, Library
+from tfdoctor.snapshot.python import Build, Package
+from tfdoctor.versions import numbers
+
+# The main library opens these only when it needs them, so that loading it proves nothing about them.
+PARTS = {
+    "8": ("ops_infer", "ops_train", "cnn_infer", "cnn_train", "adv_infer", "adv_train"),
+    "9": ("graph", "ops", "cnn", "adv", "heuristic", "engines_precompiled", "engines_runtime_compiled"),
+}
+MAX_COPIES_LOADED = 4
+
+
+def resolve_parts(loader: Loader, build: Build, main: Library | None) -> tuple[Library, ...]:
+    if main is None or main.path is None or main.damage:
+        return ()
+    major = sonames.suffix(main.soname or main.name)
+    before = set(loader.loaded)
+    chain = [main.path, *build.loader_chain]
+    parts = [loader.open(f"libcudnn_{part}.so.{major}", chain, main.name) for part in PARTS.get(major, ())]
+    return (
+        *parts,
+        *(each for name, each in loader.loaded.items() if name not in before and not each.path and each not in parts),
+    )
+
+
+def probe_cudnn(
+    runner: Runner,
+    python: str,
+    main: Library | None,
+    parts: tuple[Library, ...],
+    loads: Loads,
+    inventory: Inventory,
+    packages: Sequence[Package],
+    roots: Sequence[str],
+) -> Cudnn:
+    winner = None
+    if main and main.path:
+        winner = _from_files(main.path, packages)
+        if loads.cudnn_version:
+            winner = CudnnCopy(main.path, loads.cudnn_version, "cudnnGetVersion", loads.cudnn_cuda)
+    trusted = {copy.path: copy.trusted for copy in inventory.copies if sonames.family(copy.soname) == "cudnn"}
+    paths = unique_files([*([winner.path] if winner else []), *(main.shadowed if main else ()), *trusted])
+    others = [_from_files(path, packages) for path in paths[1 if winner else 0 :]]
+
+    # A copy that no file name or package describes is asked itself, if it is safe to load.
+    vague = [each for each in others if each.version_from in (None, "header") and trusted.get(each.path)]
+    tasks = {
+        each.path: runner.start(each.path, partial(load_in_child, runner, python, [each.path], each.path))
+        for each in vague[:MAX_COPIES_LOADED]
+    }
+    for index, each in enumerate(others):
+        if each.path in tasks and (answer := or_none(tasks[each.path].result())) and answer.cudnn_version:
+            others[index] = CudnnCopy(each.path, answer.cudnn_version, "cudnnGetVersion", answer.cudnn_cuda)
+
+    folders = [
+        *map(_header_folder, paths),
+        *(os.path.join(root, "include") for root in (*roots, "/usr", "/usr/local")),
+        *glob.glob("/usr/include/*-linux-gnu"),
+    ]
+    headers = [header for folder in unique_files(folders) for header in _headers(folder)]
+    by_file = {os.path.realpath(header.path): header for header in reversed(headers)}
+    return Cudnn(winner, loads.cudnn_failure, parts, tuple(others), tuple(reversed(by_file.values())))
+
+
+def _header_folder(library: str) -> str:
+    folder = os.path.dirname(library)
+    root = os.path.dirname(os.path.dirname(folder) if folder.endswith("-linux-gnu") else folder)
+    return os.path.join("/usr" if root == "/" else root, "include")
+
+
+def _headers(folder: str) -> list[Header]:
+    names = ("cudnn_version.h", "cudnn_version_v9.h", "cudnn_version_v8.h", "cudnn.h", "cudnn_v7.h")
+    found: dict[str, Header] = {}
+    for name in names:
+        if version := cudnn_header_version(os.path.join(folder, name)):
+            found.setdefault(version, Header(os.path.join(folder, name), version))
+    return list(found.values())
+
+
+def _from_files(path: str, packages: Sequence[Package]) -> CudnnCopy:
+    suffix = sonames.suffix(os.path.basename(os.path.realpath(path)))
+    if len(numbers(suffix)) >= 3:
+        return CudnnCopy(path, suffix, "file name")
+    wheels = [
+        each
+        for each in packages
+        if re.fullmatch(r"nvidia-cudnn-cu\d+", each.name)
+        and os.path.realpath(path).startswith(os.path.realpath(f"{each.folder}/nvidia") + os.sep)
+        and numbers(each.version)[:1] == numbers(suffix)[:1]
+    ]
+    if len(wheels) == 1:
+        version = ".".join(wheels[0].version.split(".")[:3])
+        return CudnnCopy(path, version, "package", wheels[0].name.rpartition("cu")[2])
+    headers = _headers(_header_folder(path))
+    header = next((each for each in headers if numbers(each.version)[:1] == numbers(suffix)[:1]), None)
+    return CudnnCopy(path, header.version, "header") if header else CudnnCopy(path)

@@ -1,0 +1,75 @@
+"""The driver's user side: cuInit, NVML and nvidia-smi, each in a child."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tfdoctor.codec import decode
+from tfdoctor.facts import Undetermined
+from tfdoctor.probes.runner import Runner
+from tfdoctor.snapshot.cuda import Library
+from tfdoctor.snapshot.host import CudaDevice, CudaInit, Driver, Nvml, ProgramRun
+from tfdoctor.versions import from_cuda_code
+
+NVIDIA_SMI_HOMES = ("/usr/lib/wsl/lib", "/usr/local/nvidia/bin")
+LIBRARY_NOT_FOUND = 12
+
+
+def probe_driver(
+    runner: Runner, python: str, libcuda: Library, libnvml: Library, variables: Mapping[str, str]
+) -> Driver:
+    if libcuda.path is None:
+        return Driver(libcuda, libnvml)
+    if libcuda.damage:
+        return Driver(replace(libcuda, loaded=False, error=libcuda.damage), libnvml)
+
+    def initialise(**changes: str | None) -> CudaInit | str:
+        run = runner.payload(python, "ask_driver", {"path": libcuda.path}, variables=changes)
+        facts = run.facts
+        if "load_error" in facts:
+            return str(facts["load_error"])
+        if run.exit_code == 1 and not run.records:
+            raise Undetermined(f"the driver could not be asked ({run.last_words})")
+        return CudaInit(
+            code=facts.get("code"),
+            error=facts.get("error", ""),
+            hung=run.timed_out,
+            crash=None if run.finished or run.timed_out else run.last_words,
+            cuda_version=from_cuda_code(facts["cuda_version"]) if facts.get("cuda_version") else None,
+            devices=tuple(decode(CudaDevice, device) for device in facts.get("devices", ())),
+        )
+
+    init = initialise()
+    if isinstance(init, str):
+        return Driver(replace(libcuda, loaded=False, error=init), libnvml)
+    unmasked = None
+    # Only when the mask hides everything: otherwise a job has no business with its neighbours' GPUs.
+    if "CUDA_VISIBLE_DEVICES" in variables and init.code is not None and not init.devices:
+        unmasked = initialise(CUDA_VISIBLE_DEVICES=None)
+    return Driver(replace(libcuda, loaded=True), libnvml, init, unmasked if isinstance(unmasked, CudaInit) else None)
+
+
+def probe_nvml(runner: Runner, libnvml: Library) -> Nvml:
+    if libnvml.path is None or libnvml.damage:
+        return Nvml(LIBRARY_NOT_FOUND, libnvml.damage or f"{libnvml.name} is not found")
+    request = {"path": libnvml.path, "doctor": os.getpid()}
+    # This payload runs in the doctor's own Python, for pynvml, so the patient's settings must not reach it.
+    run = runner.payload(sys.executable, "ask_nvml", request, variables={"PYTHONHOME": None})
+    if run.exit_code == 1 and not run.finished:
+        raise Undetermined(f"NVML could not be asked ({run.last_words})")
+    devices = [record.data["device"] for record in run.records if "device" in record.data]
+    crash = None if run.finished or run.timed_out else run.last_words
+    return decode(Nvml, {**run.facts, "devices": devices, "hung": run.timed_out, "crash": crash})
+
+
+def probe_nvidia_smi(runner: Runner, variables: Mapping[str, str]) -> ProgramRun | None:
+    path = shutil.which("nvidia-smi", path=os.pathsep.join([variables.get("PATH", os.defpath), *NVIDIA_SMI_HOMES]))
+    if path is None:
+        return None
+    try:
+        run = runner.run([path, "-L"])
+    except OSError as error:
+        return ProgramRun(path, None, f"it cannot be run: {error.strerror}")
+    return ProgramRun(path, None if run.timed_out else run.exit_code, "\n".join(list(run.printed)[:32]), run.timed_out)

@@ -1,0 +1,87 @@
+"""Reads an ELF file's dynamic section without loading it, in a handful of small reads."""
+
+import os
+import struct
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from tfdoctor.probes.files import open_regular
+
+PT_LOAD, PT_DYNAMIC = 1, 2
+DT_NULL, DT_NEEDED, DT_STRTAB, DT_SONAME, DT_RPATH, DT_RUNPATH = 0, 1, 5, 14, 15, 29
+MAX_DYNAMIC_BYTES = 1 << 16
+MAX_STRING_BYTES = 1 << 20
+
+
+class ElfError(Exception):
+    """The file is no usable ELF file. `abi` is set if its header was whole."""
+
+    def __init__(self, message: str, abi: tuple[int, int] | None = None) -> None:
+        super().__init__(message)
+        self.abi = abi
+
+
+@dataclass(frozen=True)
+class Elf:
+    abi: tuple[int, int]  # bits and machine
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    rpath: str | None = None
+    runpath: str | None = None
+
+
+def read_elf(path: str) -> Elf:
+    """Raises OSError if the file cannot be opened."""
+    with open_regular(path) as file:
+        return parse_elf(file, os.fstat(file.fileno()).st_size)
+
+
+def parse_elf(file: BinaryIO, size: int) -> Elf:
+    header = file.read(64)
+    if len(header) < 64:
+        raise ElfError(f"the file is too short: {size} bytes")
+    if header[:4] != b"\x7fELF" or header[4] not in (1, 2) or header[5] not in (1, 2):
+        raise ElfError("the file is not a shared library")
+    wide, order = header[4] == 2, "<" if header[5] == 1 else ">"
+    machine, table_offset, count = struct.unpack_from(order + ("18xH12xQ16xH" if wide else "18xH8xI12xH"), header)
+    abi = (64 if wide else 32, machine)
+
+    def read(offset: int, length: int) -> bytes:
+        if offset + length > size:
+            raise ElfError(f"the file is truncated: {size} bytes of at least {offset + length}", abi)
+        file.seek(offset)
+        return file.read(length)
+
+    segment = struct.Struct(order + ("I4xQQ8xQ16x" if wide else "III4xI12x"))  # type, offset, address, file size
+    segments = list(segment.iter_unpack(read(table_offset, count * segment.size)))
+    loads = [row for row in segments if row[0] == PT_LOAD]
+    for _, offset, _, length in loads:
+        read(offset + length, 0)
+    dynamic = next((row for row in segments if row[0] == PT_DYNAMIC), None)
+    if dynamic is None:
+        return Elf(abi)
+
+    entry = struct.Struct(order + ("qQ" if wide else "iI"))
+    tags: dict[int, list[int]] = {}
+    length = min(dynamic[3], MAX_DYNAMIC_BYTES)
+    for tag, value in entry.iter_unpack(read(dynamic[1], length - length % entry.size)):
+        if tag == DT_NULL:
+            break
+        tags.setdefault(tag, []).append(value)
+    address = tags.get(DT_STRTAB, [-1])[0]
+    strings = next((offset + address - at for _, offset, at, length in loads if at <= address < at + length), None)
+    if strings is None:
+        raise ElfError("the file has no string table", abi)
+
+    def string(index: int) -> str:
+        start = strings + index
+        for length in (256, 1 << 14, MAX_STRING_BYTES):
+            text, end, _ = read(start, max(1, min(length, size - start))).partition(b"\0")
+            if end:
+                return os.fsdecode(text)
+        raise ElfError("the file has an unterminated string", abi)
+
+    def one(tag: int) -> str | None:
+        return string(tags[tag][-1]) if tag in tags else None
+
+    return Elf(abi, one(DT_SONAME), tuple(map(string, tags.get(DT_NEEDED, ()))), one(DT_RPATH), one(DT_RUNPATH))

@@ -1,0 +1,118 @@
+"""Runs real TensorFlow in a child, and again from the next stage whenever a stage kills it."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tfdoctor import knowledge
+from tfdoctor.codec import decode
+from tfdoctor.facts import Undetermined
+from tfdoctor.prediction import MINIMUM_FREE_BYTES
+from tfdoctor.probes.runner import ChildRun, Runner
+from tfdoctor.snapshot.execution import Execution, ListedGpu, Outcome, Stage, StageResult
+
+# An import from a network disk, or a first compile, is slower than any call into the driver.
+DEADLINES_PER_STAGE = 3
+BENCHMARK_SECONDS = 1.0
+MAX_LOG_LINES = 40
+_SETUP = (Stage.IMPORT, Stage.LISTING)
+
+
+def probe_execution(
+    runner: Runner,
+    python: str,
+    stages: Collection[Stage],
+    free_bytes: Sequence[int | None] = (),
+    cpu_fallback: bool = False,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Execution:
+    def announce(record: dict[str, Any]) -> None:
+        if "begin" in record:
+            progress(_activity(*record["begin"]))
+
+    execution = Execution()
+    with _scratch_folder() as scratch:
+        variables = {
+            "KERAS_HOME": f"{scratch or '/dev/null'}/keras",
+            "CUDA_CACHE_PATH": f"{scratch or '/dev/null'}/cuda",
+            "TF_CPP_MIN_LOG_LEVEL": "0",  # placement lines are INFO
+            "TF_CPP_VMODULE": "dso_loader=1",  # names each library that fails to load
+            "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+            "PYTHONUNBUFFERED": "1",
+        }
+        while True:
+            request = {
+                "stages": [stage.value for stage in stages],
+                "finished": [[each.stage.value, each.device, each.dtype] for each in execution.results],
+                "free_bytes": list(free_bytes),
+                "minimum_free_bytes": MINIMUM_FREE_BYTES,
+                "cpu_fallback": cpu_fallback,
+                "budget": BENCHMARK_SECONDS,
+                "home": scratch,
+            }
+            seconds = DEADLINES_PER_STAGE * runner.timeout
+            run = runner.payload(
+                python, "run_tensorflow", request, variables=variables, seconds=seconds, on_record=announce
+            )
+            before = len(execution.results)
+            execution = _absorb(execution, run)
+            if not execution.results:
+                raise Undetermined(f"TensorFlow could not be started ({run.last_words})")
+            # A new child cannot get past set-up or a first op that killed this one, and a hang costs one deadline.
+            stuck = len(execution.results) == before or execution.results[-1].stage in (*_SETUP, Stage.PLACEMENT)
+            if run.finished or run.timed_out or stuck:
+                return execution
+
+
+def _absorb(execution: Execution, run: ChildRun) -> Execution:
+    restarted = bool(execution.results)
+    results = list(execution.results)
+    step = None
+    for record in run.records:
+        if "begin" in record.data:
+            step = dict(zip(("stage", "device", "dtype"), record.data["begin"], strict=True))
+        elif "end" in record.data and step:
+            end = record.data["end"]
+            result = decode(StageResult, {**step, **end, "log": _worth_keeping(record.printed)})
+            step = None
+            if restarted and result.stage in _SETUP:
+                continue
+            results.append(replace(result, error=result.error.strip()[:2000]))
+            if "version" in end:
+                execution = replace(execution, version=end["version"])
+            if "gpus" in end:
+                gpus = tuple(decode(ListedGpu, gpu) for gpu in end["gpus"])
+                execution = replace(execution, gpus=gpus, busy=tuple(end["busy"]))
+    if step and not (restarted and Stage(step["stage"]) in _SETUP):
+        outcome = Outcome.TIMED_OUT if run.timed_out else Outcome.DIED
+        log = _worth_keeping(run.printed)
+        results.append(decode(StageResult, {**step, "outcome": outcome.value, "error": run.ending, "log": log}))
+    return replace(execution, results=tuple(results))
+
+
+def _worth_keeping(printed: Sequence[str]) -> list[str]:
+    trace = ("=== Source Location Trace", "external/", " )")
+    lines = [line for line in dict.fromkeys(printed) if not line.startswith(trace) and not knowledge.is_noise(line)]
+    # The start of a long traceback often names the cause, and its end the error.
+    half = MAX_LOG_LINES // 2
+    telling = [line for line in lines[half:-half] if knowledge.match_signature(line)][:4]
+    return lines if len(lines) <= MAX_LOG_LINES else [*lines[:half], *telling, *lines[-half:]]
+
+
+def _activity(stage: str, device: str, dtype: str) -> str:
+    fixed = {"import": "Importing TensorFlow", "listing": "Listing devices"}
+    doing = {"placement": "Placing an op", "xla": "Compiling with XLA", "matmul": f"Timing a {dtype} matmul"}
+    return fixed.get(stage) or f"{doing.get(stage, f'Running the {stage} kernel')} on {device}"
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[str | None]:
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="tfdoctor-", ignore_cleanup_errors=True)
+    except OSError:
+        yield None
+        return
+    with folder as path:
+        yield path

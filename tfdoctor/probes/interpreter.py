@@ -1,0 +1,122 @@
+"""Chooses the Python that the user means, and asks it about itself."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tfdoctor.codec import decode
+from tfdoctor.errors import InputError
+from tfdoctor.facts import Unknown
+from tfdoctor.probes.runner import Runner
+from tfdoctor.snapshot.python import Interpreter
+
+# Nothing else of the environment enters a snapshot.
+VARIABLES = (
+    *("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX", "SHELL"),
+    *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDNN_PATH", "CUDNN_HOME"),
+    *("CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT", "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"),
+    *("XLA_FLAGS", "TF_MIN_GPU_MULTIPROCESSOR_COUNT", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"),
+    *("SLURM_JOB_ID", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "PBS_JOBID", "LSB_JOBID"),
+    *("SGE_TASK_ID", "RAY_JOB_ID", "_CONDOR_SLOT"),
+)
+MODULES = ("pip", "numpy", "google", "absl")
+
+
+@dataclass(frozen=True)
+class Target:
+    executable: str
+    chosen_because: str
+
+
+def choose_target(requested: str | None, environment: Mapping[str, str]) -> Target:
+    search_path = environment.get("PATH", os.defpath)
+    if requested is not None:
+        return Target(_requested(requested, search_path), "given with --python")
+    on_path = shutil.which("python", path=search_path) or shutil.which("python3", path=search_path)
+    active = [
+        Target(python, reason)
+        for name, reason in (("VIRTUAL_ENV", "the active venv"), ("CONDA_PREFIX", "the active conda environment"))
+        if environment.get(name) and (python := _python_in(environment[name]))
+    ]
+    if active:
+        # With both active, the one activated last is first on PATH.
+        first = [each for each in active if on_path and os.path.dirname(each.executable) == os.path.dirname(on_path)]
+        return (first or active)[0]
+    if (spec := importlib.util.find_spec("tensorflow")) and spec.submodule_search_locations:
+        return Target(sys.executable, "tfdoctor's own, which has TensorFlow")
+    # uvx and `pipx run` put the doctor's throwaway environment first on PATH.
+    own = os.path.dirname(sys.executable) if sys.prefix != sys.base_prefix else None
+    others = os.pathsep.join(entry for entry in search_path.split(os.pathsep) if entry != own)
+    if found := shutil.which("python", path=others) or shutil.which("python3", path=others):
+        return Target(os.path.abspath(found), "the first on PATH")
+    return Target(sys.executable, "tfdoctor's own; there is no other on PATH")
+
+
+def _python_in(folder: str) -> str | None:
+    names = ("bin/python", "bin/python3", "python", "python3", "Scripts/python.exe", "python.exe")
+    candidates = (os.path.abspath(os.path.join(folder, name)) for name in names)
+    return next((path for path in candidates if os.path.isfile(path)), None)
+
+
+def _requested(text: str, search_path: str) -> str:
+    path = os.path.expanduser(text)
+    if os.path.isdir(path):
+        if found := _python_in(path):
+            return found
+        if os.path.islink(link := os.path.join(path, "bin/python")):
+            raise InputError(f"--python {text}: its interpreter is a link to {os.readlink(link)}, which is gone")
+        raise InputError(f"--python {text}: this folder has no bin/python")
+    if os.path.isfile(path):
+        return os.path.abspath(path)  # never resolved: a venv is known by the link's place
+    if os.path.islink(path):
+        raise InputError(f"--python {text}: this is a link to {os.readlink(path)}, which is gone")
+    if text and (found := shutil.which(text, path=search_path)):
+        return os.path.abspath(found)
+    raise InputError(f"--python {text!r}: no such file, folder or command")
+
+
+def probe_interpreter(runner: Runner, target: Target) -> tuple[Interpreter | Unknown, dict[str, str]]:
+    """The interpreter, and the variables as it sees them, since it may be a wrapper that sets some."""
+    try:
+        working_directory = os.getcwd()
+    except OSError:
+        working_directory = ""
+    request = {"variables": VARIABLES, "modules": MODULES, "working_directory": working_directory}
+    try:
+        run = runner.payload(target.executable, "ask_interpreter", request)
+    except OSError as error:
+        raise InputError(f"{target.executable} cannot be run: {error.strerror}") from None
+    if run.timed_out:
+        variables = {name: runner.environment[name] for name in VARIABLES if name in runner.environment}
+        return Unknown(f"{target.executable} did not answer within {runner.timeout:g} s"), variables
+    if not run.finished:
+        raise InputError(f"{target.executable} is not a working Python 2.7 or later ({run.last_words})")
+
+    facts = run.facts
+    variables = facts["variables"]
+    is_conda = os.path.isdir(os.path.join(facts["prefix"], "conda-meta"))
+    marked = os.path.isfile(os.path.join(facts["stdlib"], "EXTERNALLY-MANAGED"))
+    site_packages = facts["site_packages"]
+    facts.update(
+        executable=facts["executable"] or target.executable,
+        chosen_because=target.chosen_because,
+        working_directory=working_directory,
+        is_conda=is_conda,
+        externally_managed=marked and not facts["is_venv"],
+        writable=os.access(site_packages if os.path.isdir(site_packages) else facts["prefix"], os.W_OK),
+        installers=_installers(runner.environment, facts["prefix"], is_conda),
+    )
+    return decode(Interpreter, facts), variables
+
+
+def _installers(environment: Mapping[str, str], prefix: str, is_conda: bool) -> dict[str, str]:
+    home = environment.get("HOME", "")
+    folders = [environment.get("PATH", os.defpath), f"{prefix}/bin", f"{home}/.local/bin", f"{home}/.cargo/bin"]
+    found = {"uv": shutil.which("uv", path=os.pathsep.join(folders))}
+    if is_conda:
+        named = (environment.get("CONDA_EXE"), environment.get("MAMBA_EXE"), "conda", "mamba", "micromamba")
+        found["conda"] = next(filter(None, (name and shutil.which(name, path=folders[0]) for name in named)), None)
+    return {name: path for name, path in found.items() if path}

@@ -1,0 +1,87 @@
+"""The files that TensorFlow's own dlopen calls would get, confirmed by loading them in a child."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tfdoctor import sonames
+from tfdoctor.facts import Undetermined
+from tfdoctor.probes.loader import Loader
+from tfdoctor.probes.runner import Runner
+from tfdoctor.snapshot.cuda import Libraries, Library
+from tfdoctor.snapshot.python import Build
+from tfdoctor.versions import from_cuda_code, from_cudnn_code
+
+
+@dataclass
+class Loads:
+    errors: dict[str, str | None] = field(default_factory=dict)  # by path; None for one that loaded
+    cudnn_version: str | None = None
+    cudnn_cuda: str | None = None
+    cudnn_failure: str | None = None
+
+
+def resolve_libraries(loader: Loader, build: Build) -> Libraries:
+    needed = []
+    for name in build.sonames:
+        # A library that is linked is looked for by the file that links it.
+        linkers = [path for path in reversed(build.loader_chain) if (elf := loader.elf(path)) and name in elf.needed]
+        chain = build.loader_chain[build.loader_chain.index(linkers[0]) :] if linkers else build.loader_chain
+        needed.append(replace(loader.open(name, chain), needed_by=None))
+    dependencies = [
+        library
+        for library in loader.loaded.values()
+        if library.name not in (*build.sonames, sonames.DRIVER)
+        and library.needed_by
+        and (library.path is None or sonames.is_nvidia(library.name))
+    ]
+    return Libraries(tuple(needed), tuple(dependencies))
+
+
+def load_order(libraries: Libraries) -> list[str]:
+    """Dependencies first, so that each gets the file that it would get inside TensorFlow."""
+    by_name = {library.name: library for library in (*libraries.dependencies, *libraries.needed)}
+    paths: list[str] = []
+
+    def visit(name: str) -> None:
+        library = by_name.pop(name, None)
+        if library and library.path:
+            for dependency in library.needs:
+                visit(dependency)
+            paths.append(library.path)
+
+    for library in libraries.needed:
+        visit(library.name)
+    return paths
+
+
+def load_in_child(runner: Runner, python: str, paths: Sequence[str], cudnn: str | None = None) -> Loads:
+    """A file that kills the child is recorded, and the rest are tried in a new one without it."""
+    loads = Loads()
+    remaining = list(paths)
+    while remaining:
+        run = runner.payload(python, "load_libraries", {"paths": remaining, "cudnn": cudnn})
+        facts = run.facts
+        loads.errors.update({each.data["loaded"]: each.data["error"] for each in run.records if "loaded" in each.data})
+        if facts.get("cudnnGetVersion"):
+            loads.cudnn_version = from_cudnn_code(facts["cudnnGetVersion"])
+        if facts.get("cudnnGetCudartVersion"):
+            loads.cudnn_cuda = from_cuda_code(facts["cudnnGetCudartVersion"])
+        if run.finished:
+            break
+        if run.timed_out or "loading" not in facts:
+            raise Undetermined(f"loading {facts.get('loading') or 'the CUDA libraries'} failed: {run.last_words}")
+        if facts["loading"] is None:
+            loads.cudnn_failure = run.last_words
+            break
+        loads.errors[facts["loading"]] = f"loading it ends the process: {run.last_words}"
+        remaining.remove(facts["loading"])
+    return loads
+
+
+def confirmed(libraries: Iterable[Library], errors: Mapping[str, str | None]) -> tuple[Library, ...]:
+    return tuple(
+        replace(each, loaded=errors[each.path] is None, error=errors[each.path])
+        if each.path and each.path in errors
+        else each
+        for each in libraries
+    )

@@ -1,0 +1,112 @@
+"""The operating system, the PCI bus and the kernel's side of the driver."""
+
+import contextlib
+import os
+import re
+import shutil
+import stat
+from collections.abc import Mapping
+
+from tfdoctor.facts import Undetermined
+from tfdoctor.probes.files import list_folder, read_text
+from tfdoctor.snapshot.host import DeviceNode, Kernel, Machine, PciDevice
+
+PCI_DEVICES = "/sys/bus/pci/devices"
+NVIDIA_VENDOR = "0x10de"
+GPU_CLASSES = ("0x0300", "0x0302")
+MODULES = ("nvidia", "nvidia_uvm", "nouveau", "nova_core")
+
+
+def probe_machine(environment: Mapping[str, str]) -> Machine:
+    uname = os.uname()
+    release = read_text("/proc/sys/kernel/osrelease").strip() or uname.release
+    text = read_text("/etc/os-release") or read_text("/usr/lib/os-release")
+    distribution = {key: value.strip("\"'\r ") for key, value in re.findall(r"(?m)^(\w+)=(.*)$", text)}
+    flags = re.search(r"(?m)^flags\s*:(.*)$", read_text("/proc/cpuinfo", 8192))
+    return Machine(
+        system=uname.sysname,
+        architecture=uname.machine,
+        kernel_release=release,
+        distribution=distribution.get("ID", ""),
+        distribution_like=tuple(distribution.get("ID_LIKE", "").split()),
+        distribution_version=distribution.get("VERSION_ID", ""),
+        container=_container(environment),
+        wsl=(1 if release.endswith("-Microsoft") else 2) if "microsoft" in release.lower() else None,
+        tegra=os.path.exists("/etc/nv_tegra_release"),
+        has_avx="avx" in flags[1].split() if flags else None,
+        has_slurm=bool(shutil.which("sbatch", path=environment.get("PATH"))),
+        home=environment.get("HOME", ""),
+        is_root=os.geteuid() == 0,
+    )
+
+
+def _container(environment: Mapping[str, str]) -> str | None:
+    if environment.keys() & {"APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"} or os.path.isdir("/.singularity.d"):
+        return "apptainer"
+    cgroups = read_text("/proc/1/cgroup")
+    if "KUBERNETES_SERVICE_HOST" in environment or os.path.isdir("/run/secrets/kubernetes.io") or "kubepods" in cgroups:
+        return "kubernetes"
+    if os.path.exists("/run/.containerenv"):
+        return "podman"
+    if os.path.exists("/.dockerenv") or "/docker/" in cgroups:
+        return "docker"
+    declared = environment.get("container") or read_text("/run/systemd/container").strip()
+    return declared if declared and declared != "wsl" else None
+
+
+def probe_cards(root: str = PCI_DEVICES) -> tuple[PciDevice, ...]:
+    try:
+        addresses = sorted(os.listdir(root))
+    except OSError as error:
+        raise Undetermined(f"{root} cannot be read: {error.strerror}") from None
+    cards = []
+    for address in addresses:
+        folder = os.path.join(root, address)
+        if read_text(f"{folder}/vendor").strip() == NVIDIA_VENDOR and read_text(f"{folder}/class")[:6] in GPU_CLASSES:
+            bound = os.path.basename(os.readlink(f"{folder}/driver")) if os.path.islink(f"{folder}/driver") else None
+            cards.append(PciDevice(address, int(read_text(f"{folder}/device").strip() or "0", 16), bound))
+    return tuple(cards)
+
+
+def probe_kernel() -> Kernel:
+    if not os.path.isdir("/proc/self") and not os.path.isdir("/sys/module"):
+        raise Undetermined("neither /proc nor /sys is mounted")
+    banner = read_text("/proc/driver/nvidia/version").partition("\n")[0]
+    found = re.search(r"\s(\d{3,}\.\d+(\.\d+)?)(\s|$)", banner)
+    version = found[1] if found else read_text("/sys/module/nvidia/version").strip() or None
+    listed = {line.partition(" ")[0] for line in read_text("/proc/modules").splitlines()}
+    names = [name for name in list_folder("/dev") if name.startswith("nvidia") or name == "dxg"]
+    suspends = read_text("/sys/power/suspend_stats/success").strip()
+    return Kernel(
+        module_version=version,
+        open_module="Open Kernel Module" in banner if banner else None,
+        modules=tuple(name for name in MODULES if name in listed or os.path.isdir(f"/sys/module/{name}")),
+        built_for=() if version else tuple(filter(_has_nvidia_module, list_folder("/lib/modules"))),
+        nodes=tuple(node for name in names if (node := _node(f"/dev/{name}"))),
+        suspends=int(suspends) if suspends.isdecimal() else 0,
+    )
+
+
+def _has_nvidia_module(release: str) -> bool:
+    module = re.compile(r"(?m)(^|/)nvidia(-current|-tesla|-legacy)?(-open|-\d+\w*)?\.ko")
+    folder = f"/lib/modules/{release}"
+    if module.search(read_text(f"{folder}/modules.dep", 8 << 20)):
+        return True
+    homes = ("updates", "extra", "extramodules", "weak-updates", "video", "kernel/drivers/video")
+    return any(module.match(name) for home in homes for _, _, names in os.walk(f"{folder}/{home}") for name in names)
+
+
+def _node(path: str) -> DeviceNode | None:
+    import grp
+
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        return None
+    group = str(status.st_gid)
+    with contextlib.suppress(KeyError):
+        group = grp.getgrgid(status.st_gid).gr_name
+    # Opening a node could hang on a wedged driver. access() also sees what a cgroup forbids.
+    return DeviceNode(path, os.access(path, os.R_OK | os.W_OK), stat.filemode(status.st_mode), group)

@@ -1,0 +1,146 @@
+"""The lines of start-up files that set the variables that matter here."""
+
+import glob
+import json
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tfdoctor import sonames
+from tfdoctor.probes import shell_syntax
+from tfdoctor.probes.files import list_folder, read_text
+from tfdoctor.probes.loader import split_library_path
+from tfdoctor.probes.runner import Runner
+from tfdoctor.snapshot.shell import Assignment, PathEntry, Piece, Profiles, SyntaxFault
+
+# A line's own contribution to these is what matters, so their earlier values are never filled in.
+OWN_VALUE_ONLY = ("LD_LIBRARY_PATH", "PATH", "CUDA_VISIBLE_DEVICES")
+WATCHED = (*OWN_VALUE_ONLY, "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "XLA_FLAGS")
+SYSTEM_FILES = ("/etc/environment", "/etc/profile.d/*.sh", "/etc/profile", "/etc/bash.bashrc", "/etc/bashrc")
+USER_FILES = {
+    "bash": (".profile", ".bash_profile", ".bash_login", ".bashrc"),
+    "zsh": (".zshenv", ".zprofile", ".zshrc"),
+    "fish": (".config/fish/conf.d/*.fish", ".config/fish/config.fish"),
+    "tcsh": (".cshrc", ".tcshrc", ".login"),
+}
+MAX_FILES = 200
+
+
+def probe_path_entries(variables: Mapping[str, str]) -> tuple[PathEntry, ...]:
+    entries = []
+    for text in dict.fromkeys(split_library_path(variables.get("LD_LIBRARY_PATH"))):
+        others = any(".so" in name and not sonames.is_nvidia(name) for name in list_folder(text or "."))
+        entries.append(PathEntry("LD_LIBRARY_PATH", text, os.path.isdir(text or "."), others))
+    for text in dict.fromkeys(variables.get("PATH", "").split(os.pathsep)):
+        entries.append(PathEntry("PATH", text, os.path.isdir(text or ".")))
+    return tuple(entries)
+
+
+def probe_profiles(runner: Runner, home: str, prefix: str) -> Profiles:
+    """Files come in the order in which a terminal reads them, after those of shells that it does not run."""
+    shell = os.path.basename(runner.environment.get("SHELL", "bash"))
+    user_files = [name for kind in sorted(USER_FILES, key=lambda kind: kind == shell) for name in USER_FILES[kind]]
+    patterns = [
+        *SYSTEM_FILES,
+        *(os.path.join(glob.escape(home), name) for name in user_files if home),
+        *(os.path.join(glob.escape(prefix), name) for name in ("bin/activate", "etc/conda/activate.d/*.sh") if prefix),
+    ]
+    reader = _Reader(runner.environment)
+    for pattern in patterns:
+        for path in sorted(glob.glob(pattern)):
+            reader.read(path)
+    assignments = [
+        replace(each, exported=each.exported or each.variable in reader.exported) for each in reader.assignments
+    ]
+    # A syntax error matters here only in a file that sets something for CUDA.
+    relevant = [each for each in assignments if each.variable != "PATH" or "cuda" in each.text.lower()]
+    checked = dict.fromkeys(each.path for each in relevant if each.syntax == "sh" and "zsh" not in each.path)
+    faults = [fault for path in checked if (fault := syntax_fault(runner, path))]
+    return Profiles(tuple(reader.files), (*assignments, *_conda_variables(prefix)), tuple(faults))
+
+
+def syntax_fault(runner: Runner, path: str) -> SyntaxFault | None:
+    bash = shutil.which("bash", path=os.defpath)
+    if bash is None:
+        return None
+    # extglob: a profile may turn it on for itself, which -n would not see.
+    run = runner.run([bash, "-O", "extglob", "-n", path], variables={"BASH_ENV": None, "LC_ALL": "C"})
+    found = re.search(r": line (\d+): (.*)", "\n".join(run.printed))
+    return SyntaxFault(path, int(found[1]), found[2]) if found and run.exit_code else None
+
+
+class _Reader:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.files: list[str] = []
+        self.assignments: list[Assignment] = []
+        self.exported = {"PATH"}
+        self._seen: set[str] = set()
+        self._values = {name: value for name, value in environment.items() if name not in OWN_VALUE_ONLY}
+
+    def read(self, path: str) -> None:
+        if os.path.realpath(path) in self._seen or len(self._seen) >= MAX_FILES or not os.path.isfile(path):
+            return
+        self._seen.add(os.path.realpath(path))
+        self.files.append(path)
+        previous = ""
+        for number, line in enumerate(read_text(path).split("\n"), 1):
+            line = line.removesuffix("\r")
+            if not line.strip() or line.lstrip().startswith("#"):
+                continue
+            if re.search(r"=|export|setenv|set |source|\. ", line):
+                opens_block = bool(re.search(r"(\b(then|else|do)|[{(|&\\])\s*(#.*)?$", previous))
+                for statement in shell_syntax.statements(line):
+                    self._read_statement(statement, Assignment("", path, number, line, opens_block=opens_block))
+            previous = line
+
+    def _read_statement(self, statement: shell_syntax.Statement, place: Assignment) -> None:
+        command, *arguments = statement.words
+        if command in (".", "source") and arguments:
+            sourced = shell_syntax.expand(arguments[0], self._values)
+            self.read(os.path.join(self._values.get("HOME", "/"), sourced))
+        elif command == "export":
+            self.exported.update(word.partition("=")[0] for word in arguments)
+        for setting in shell_syntax.settings(statement):
+            name, written = setting.name, setting.written
+            value = shell_syntax.expand(written, self._values)
+            used = shell_syntax.references(written)
+            if name in WATCHED:
+                pieces = shell_syntax.split_pieces(written)
+                self.assignments.append(
+                    replace(
+                        place,
+                        variable=name,
+                        word=setting.word,
+                        statement=statement.text,
+                        value=value,
+                        pieces=tuple(Piece(each, shell_syntax.expand(each, self._values)) for each in pieces),
+                        exported=setting.exported or place.path == "/etc/environment",
+                        keeps_old_value=setting.appends or bool(re.search(rf"\$\{{?{name}\b", written)),
+                        undefined=tuple(each for each in used if each != name and not self._values.get(each)),
+                        spaced=setting.spaced,
+                        writable=os.access(place.path, os.W_OK),
+                        syntax={"set": "fish", "setenv": "csh"}.get(command, "sh"),
+                    )
+                )
+            if name not in OWN_VALUE_ONLY and not setting.spaced and "$(" not in written:
+                self._values[name] = value
+
+
+def _conda_variables(prefix: str) -> list[Assignment]:
+    """What `conda env config vars set` has stored."""
+    path = os.path.join(prefix, "conda-meta", "state")
+    try:
+        stored = {name: str(value) for name, value in json.loads(read_text(path))["env_vars"].items()}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return []
+    return [
+        Assignment(name, path, 1, f"{name}={value}", value=value, pieces=_literal_pieces(value), syntax="conda")
+        for name, value in stored.items()
+        if name in WATCHED
+    ]
+
+
+def _literal_pieces(value: str) -> tuple[Piece, ...]:
+    return tuple(Piece(piece, piece) for piece in value.split(":"))

@@ -1,0 +1,134 @@
+"""A bounded search of the disk for NVIDIA's libraries."""
+
+import glob
+import heapq
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+
+from tfdoctor import sonames
+from tfdoctor.probes import ldconfig
+from tfdoctor.probes.files import is_trusted, list_folder, read_text, unique_files
+from tfdoctor.probes.loader import Loader, default_folders, split_library_path
+from tfdoctor.snapshot.cuda import Copy, Inventory
+from tfdoctor.snapshot.python import Interpreter
+
+TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
+TOOLKIT_PATTERNS = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/opt/cuda-*", "/usr/lib/cuda")
+LIBRARY_SUBFOLDERS = ("lib64", "lib", "lib64/stubs", "compat")
+DRIVER_HOMES = ("/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/run/opengl-driver/lib")
+
+MAX_FOLDERS = 3000
+MAX_ENTRIES_PER_FOLDER = 5000
+MAX_DEPTH = 9
+MAX_SECONDS = 1.5
+_PROMISING = re.compile(r"cuda|cudnn|nvidia|nvhpc", re.IGNORECASE)
+_PRUNED_ROOTS = {"/proc", "/sys", "/dev", "/run", "/boot", "/etc", "/snap", "/var", "/tmp", "/usr/share", "/usr/src"}
+# Caches, other Python environments, and folders that are large and never hold a library.
+_PRUNED_NAMES = {
+    *("site-packages", "dist-packages", "pkgs", "node_modules", "__pycache__", "include", "Trash", "cache"),
+    *("modules", "firmware", "stubs", "overlay2", "lost+found"),
+}
+_REMOTE = re.compile(r"autofs|fuse\.|9p|drvfs|cifs|smb")
+
+
+def toolkit_roots(variables: Mapping[str, str]) -> list[str]:
+    named = [variables[name] for name in (*TOOLKIT_VARIABLES, "CUDNN_PATH", "CUDNN_HOME") if variables.get(name)]
+    on_path = [os.path.dirname(entry.rstrip("/")) for entry in variables.get("PATH", "").split(os.pathsep)]
+    usual = [path for pattern in TOOLKIT_PATTERNS for path in sorted(glob.glob(pattern), reverse=True)]
+    roots = [*usual, *named, *(root for root in on_path if os.path.isfile(f"{root}/bin/nvcc") and root != "/usr")]
+    return unique_files(root for root in roots if os.path.isdir(root))
+
+
+def wheel_folders(interpreter: Interpreter, subfolder: str) -> list[str]:
+    homes = [os.path.join(entry, "nvidia") for entry in unique_files(interpreter.path)]
+    return [os.path.join(home, name, subfolder) for home in homes for name in list_folder(home)]
+
+
+def probe_inventory(
+    loader: Loader, interpreter: Interpreter, variables: Mapping[str, str], home: str, wanted: Iterable[str]
+) -> Inventory:
+    """Looks in CUDA's usual homes, and further only if a wanted soname is in none of them."""
+    wheels = wheel_folders(interpreter, "lib")
+    configured = ldconfig.configured_folders()
+    usual = [
+        *(os.path.join(root, sub) for root in toolkit_roots(variables) for sub in LIBRARY_SUBFOLDERS),
+        os.path.join(interpreter.prefix, "lib"),
+        *(os.path.expanduser(entry) for entry in split_library_path(variables.get("LD_LIBRARY_PATH")) if entry),
+        *configured,
+        *DRIVER_HOMES,
+        *default_folders(),
+    ]
+    folders = unique_files(folder for folder in (*wheels, *usual) if os.path.isdir(folder))
+    copies = [copy for folder in folders for copy in _copies(loader, folder, list_folder(folder), folder in wheels)]
+    if set(wanted) <= {copy.soname for copy in copies if "/stubs/" not in copy.path}:
+        return Inventory(tuple(copies), ldconfig_folders=tuple(configured))
+
+    walk = _Walk(home, interpreter.prefix)
+    seen = {os.path.realpath(folder) for folder in folders}
+    for folder, names in walk:
+        if os.path.realpath(folder) not in seen:
+            copies += _copies(loader, folder, names, in_wheel=False)
+    return Inventory(tuple(copies), wide=True, complete=walk.complete, ldconfig_folders=tuple(configured))
+
+
+def _copies(loader: Loader, folder: str, names: Iterable[str], in_wheel: bool) -> list[Copy]:
+    by_soname: dict[str, Copy] = {}
+    for name in names:
+        if name.startswith(("libcu", "libn")) and sonames.is_nvidia(name):
+            path = os.path.join(folder, name)
+            elf = loader.elf(path)
+            if (
+                elf
+                and elf.soname
+                and loader.abi in (None, elf.abi)
+                and (elf.soname not in by_soname or name == elf.soname)
+            ):
+                needs = tuple(filter(sonames.is_nvidia, elf.needed))
+                by_soname[elf.soname] = Copy(
+                    path, elf.soname, os.path.realpath(path), needs, in_wheel, is_trusted(path)
+                )
+    return list(by_soname.values())
+
+
+class _Walk:
+    """Shallow folders first, but anything below a name like "cuda" before the rest."""
+
+    def __init__(self, home: str, own_prefix: str) -> None:
+        self._home, self._own_prefix = home, own_prefix
+        mounts = (line.split() for line in read_text("/proc/mounts").splitlines())
+        self._pruned = _PRUNED_ROOTS | {row[1] for row in mounts if len(row) > 2 and _REMOTE.match(row[2])}
+        self.complete = False
+
+    def __iter__(self) -> Iterator[tuple[str, list[str]]]:
+        deadline = time.monotonic() + MAX_SECONDS
+        starts = {"/", "/opt", "/usr/local", self._home or "/"}
+        waiting = [(0, 0, start) for start in sorted(starts)]
+        for _ in range(MAX_FOLDERS):
+            if not waiting or time.monotonic() > deadline:
+                break
+            _, depth, folder = heapq.heappop(waiting)
+            files, subfolders = _scan(folder)
+            if folder != self._own_prefix and ("pyvenv.cfg" in files or "conda-meta" in subfolders):
+                continue
+            if any(name.startswith(("libcu", "libn")) for name in files):
+                yield folder, sorted(files)
+            for name in subfolders if depth < MAX_DEPTH else ():
+                path = os.path.join(folder, name)
+                hidden = name.startswith(".") and name != ".local" and not _PROMISING.search(name)
+                if not (hidden or name in _PRUNED_NAMES or path in self._pruned or path in starts or folder == "/home"):
+                    heapq.heappush(waiting, (-1 if _PROMISING.search(path) else depth + 1, depth + 1, path))
+        self.complete = not waiting
+
+
+def _scan(folder: str) -> tuple[list[str], list[str]]:
+    files: list[str] = []
+    subfolders: list[str] = []
+    try:
+        with os.scandir(folder) as entries:
+            for _, entry in zip(range(MAX_ENTRIES_PER_FOLDER), entries, strict=False):
+                (subfolders if entry.is_dir(follow_symlinks=False) else files).append(entry.name)
+    except OSError:
+        pass
+    return files, subfolders

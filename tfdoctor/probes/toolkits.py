@@ -1,0 +1,114 @@
+"""CUDA toolkits, nvcc, and the ptxas and libdevice that XLA would pick."""
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+
+from tfdoctor import knowledge
+from tfdoctor.probes.files import list_folder, read_text, unique_files
+from tfdoctor.probes.headers import read_macros
+from tfdoctor.probes.runner import Runner
+from tfdoctor.probes.search import TOOLKIT_VARIABLES, toolkit_roots, wheel_folders
+from tfdoctor.snapshot.cuda import Inventory, Tool, Toolkit, Toolkits
+from tfdoctor.snapshot.python import Build, Interpreter
+from tfdoctor.versions import from_cuda_code, numbers
+
+DEFAULT_TOOLKIT = "/usr/local/cuda"
+VERSION_SECONDS = 5.0
+MAX_TOOLS_RUN = 4
+
+
+def probe_toolkits(
+    runner: Runner, interpreter: Interpreter, build: Build | None, variables: Mapping[str, str], inventory: Inventory
+) -> Toolkits:
+    search_path = variables.get("PATH", os.defpath)
+    runtimes = [copy.path for copy in inventory.copies if copy.soname.startswith("libcudart.") and not copy.in_wheel]
+    roots = [
+        *toolkit_roots(variables),
+        *(re.sub(r"(/targets/[^/]+)?/lib(64)?(/[^/]+-linux-gnu)?/[^/]+$", "", path) or "/usr" for path in runtimes),
+        *(os.path.normpath(path) for path in wheel_folders(interpreter, "")),
+        interpreter.prefix,
+        *glob.glob(f"{glob.escape(interpreter.prefix)}/targets/*"),
+    ]
+    toolkits = [toolkit for root in unique_files(roots) if (toolkit := _toolkit(root, runtimes))]
+
+    flag = re.findall(r"--xla_gpu_cuda_data_dir=[\"']?((?<=\")[^\"]*|(?<=')[^']*|\S*)", variables.get("XLA_FLAGS", ""))
+    flag = [folder for folder in flag[-1:] if folder]
+    xla_roots = _xla_roots(build) if build and build.is_cuda else []
+    candidates = [
+        *((f"{folder}/bin", "XLA_FLAGS") for folder in flag),
+        *((folder or ".", "PATH") for folder in search_path.split(os.pathsep)),
+        *((f"{root}/bin", "XLA's search") for root in xla_roots),
+    ]
+    sources: dict[str, str] = {}
+    for home, source in candidates if xla_roots else ():
+        if os.path.isfile(path := os.path.join(home, "ptxas")):
+            sources.setdefault(path, source)
+    libdevice_roots = [*flag, *xla_roots, interpreter.working_directory or "."]
+    folder = next(filter(os.path.isdir, (f"{root}/nvvm/libdevice" for root in libdevice_roots)), None)
+    strays = [f"{interpreter.prefix}/lib", "/usr/lib/nvidia-cuda-toolkit/libdevice"]
+    nvcc = shutil.which("nvcc", path=search_path)
+    return Toolkits(
+        installed=tuple(toolkits),
+        default_link=os.path.realpath(DEFAULT_TOOLKIT) if os.path.islink(DEFAULT_TOOLKIT) else None,
+        default_link_dead=os.path.islink(DEFAULT_TOOLKIT) and not os.path.exists(DEFAULT_TOOLKIT),
+        dead_variables=tuple(
+            name for name in TOOLKIT_VARIABLES if variables.get(name) and not os.path.isdir(variables[name])
+        ),
+        nvcc=Tool(nvcc, _version(runner, nvcc)) if nvcc else None,
+        ptxas=tuple(
+            Tool(path, _version(runner, path), sources[path]) for path in unique_files(sources)[:MAX_TOOLS_RUN]
+        ),
+        xla_roots=(*flag, *xla_roots),
+        libdevice_folder=folder,
+        # XLA's last resort is the file itself in the working directory.
+        libdevice=_libdevice(folder or libdevice_roots[-1]),
+        stray_libdevice=tuple(filter(None, map(_libdevice, strays))),
+    )
+
+
+def _xla_roots(build: Build) -> list[str]:
+    roots = [*([build.toolkit_path] if build.toolkit_path else []), DEFAULT_TOOLKIT]
+    if knowledge.behaves("finds_pip_nvcc", build.version):
+        wheel = "cuda_nvcc" if numbers(build.cuda_version) < (13,) else f"cu{numbers(build.cuda_version)[0]}"
+        roots.append(os.path.join(os.path.dirname(os.path.realpath(build.folder)), "nvidia", wheel))
+    if knowledge.behaves("finds_environment_cuda", build.version):
+        roots += [os.path.join(build.folder, "cuda"), os.path.normpath(f"{build.folder}/../../../..")]
+    return list(dict.fromkeys(roots))
+
+
+def _libdevice(folder: str) -> str | None:
+    names = [name for name in list_folder(folder) if re.fullmatch(r"libdevice\.(compute_\d+\.)?10\.bc", name)]
+    paths = (os.path.join(folder, name) for name in names)
+    return next((path for path in paths if os.path.isfile(path) and os.path.getsize(path)), None)
+
+
+def _toolkit(root: str, runtimes: Sequence[str]) -> Toolkit | None:
+    nvcc, ptxas = (os.path.isfile(f"{root}/bin/{name}") for name in ("nvcc", "ptxas"))
+    libdevice = bool(_libdevice(f"{root}/nvvm/libdevice"))
+    own = [path for path in runtimes if path.startswith((f"{root}/lib", f"{root}/targets/"))]
+    version = _toolkit_version(root, own)
+    return Toolkit(root, version, nvcc, ptxas, libdevice) if nvcc or ptxas or libdevice or own else None
+
+
+def _toolkit_version(root: str, runtimes: Sequence[str]) -> str | None:
+    """From files alone: a program is never run merely because a search found it."""
+    text = read_text(f"{root}/version.json") + read_text(f"{root}/version.txt")
+    if found := re.search(r'"cuda"\s*:\s*\{[^}]*"version"\s*:\s*"([\d.]+)"|CUDA Version ([\d.]+)', text):
+        return found[1] or found[2]
+    if (code := read_macros(f"{root}/include/cuda.h").get("CUDA_VERSION", "")).isdecimal():
+        return from_cuda_code(int(code))
+    names = [*map(os.path.realpath, runtimes), os.path.realpath(root)]
+    found = next(filter(None, (re.search(r"(?:libcudart\.so\.|/cuda-)(\d+(\.\d+)*)$", name) for name in names)), None)
+    return found[1] if found else None
+
+
+def _version(runner: Runner, program: str) -> str | None:
+    try:
+        run = runner.run([program, "--version"], seconds=min(VERSION_SECONDS, runner.timeout / MAX_TOOLS_RUN))
+    except OSError:
+        return None
+    found = re.search(r"\bV(\d+\.\d+\.\d+)", "\n".join(run.printed))
+    return found[1] if found and run.exit_code == 0 else None

@@ -1,0 +1,53 @@
+"""Each step as the exact commands that a person would type."""
+
+from tfdoctor.remedies.quoting import command_line, quote
+from tfdoctor.remedy import (
+    EditLine,
+    ExposeLibraries,
+    InstallPackages,
+    RunAsRoot,
+    SetVariable,
+    SetXlaRoot,
+    Step,
+    WriteAsRoot,
+)
+
+
+def installer_commands(step: InstallPackages) -> list[list[str]]:
+    if step.installer == "conda":
+        where = ["--yes", "--prefix", step.target]
+        remove, install = [step.program, "remove", *where], [step.program, "install", *where, "-c", "conda-forge"]
+        force = ["--force-reinstall"]
+    elif step.installer == "uv":
+        remove, install = ([step.program, "pip", verb, "--python", step.target] for verb in ("uninstall", "install"))
+        force = ["--reinstall", "--no-deps"]
+    else:
+        remove, install = [step.program, "-m", "pip", "uninstall", "-y"], [step.program, "-m", "pip", "install"]
+        force = ["--force-reinstall", "--no-deps"]
+    groups = ((remove, step.remove), ([*install, *force], step.reinstall), (install, step.install))
+    return [[*command, *names] for command, names in groups if names]
+
+
+def commands(step: Step, is_root: bool = False) -> list[str]:
+    sudo = "" if is_root else "sudo "
+    if isinstance(step, EditLine):
+        replacement = step.new.replace("\\", "\\\\")
+        return [command_line(["sed", "-i", "--follow-symlinks", f"{step.line}c\\{replacement}", step.path])]
+    if isinstance(step, SetVariable):
+        return [f"unset {quote(step.name)}" if step.value is None else f"export {quote(step.name)}={quote(step.value)}"]
+    if isinstance(step, ExposeLibraries):
+        return [f'export LD_LIBRARY_PATH={quote(":".join(step.folders))}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"']
+    if isinstance(step, SetXlaRoot):
+        return [f'export XLA_FLAGS="${{XLA_FLAGS:+$XLA_FLAGS }}"{quote(xla_flag(step.folder))}']
+    if isinstance(step, InstallPackages):
+        return [command_line(argv) for argv in installer_commands(step)]
+    if isinstance(step, RunAsRoot):
+        return [sudo + command_line(argv) for argv in (*step.commands, *([("reboot",)] if step.reboot else []))]
+    if isinstance(step, WriteAsRoot):
+        return [f"printf '%s\\n' {command_line(step.lines)} | {sudo}tee {quote(step.path)}"]
+    return [command_line(argv) for argv in step.commands]
+
+
+def xla_flag(folder: str) -> str:
+    """XLA splits its flags at spaces, and honours quotes after the equals sign."""
+    return "--xla_gpu_cuda_data_dir=" + (f'"{folder}"' if any(map(str.isspace, folder)) else folder)

@@ -1,0 +1,77 @@
+"""A remedy is data: typed steps that are printed, written as a script, or applied."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class EditLine:
+    """Mend one line of a start-up file."""
+
+    path: str
+    line: int
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class SetVariable:
+    """Bring the open terminal up to date. A value of None unsets the variable."""
+
+    name: str
+    value: str | None
+
+
+@dataclass(frozen=True)
+class ExposeLibraries:
+    """Make TensorFlow load libraries that it does not find by itself."""
+
+    files: tuple[str, ...]  # dependencies first
+    folders: tuple[str, ...]  # what LD_LIBRARY_PATH would need to the same effect
+
+
+@dataclass(frozen=True)
+class SetXlaRoot:
+    """Point XLA at the folder that holds bin/ptxas and nvvm/libdevice."""
+
+    folder: str
+
+
+@dataclass(frozen=True)
+class InstallPackages:
+    installer: str  # "pip", "uv" or "conda"
+    program: str  # the installer's executable; for pip, the interpreter
+    target: str  # the interpreter; for conda, the prefix
+    install: tuple[str, ...] = ()
+    reinstall: tuple[str, ...] = ()  # their metadata is there and their files are not
+    remove: tuple[str, ...] = ()
+    download: str = ""
+
+
+@dataclass(frozen=True)
+class RunAsRoot:
+    commands: tuple[tuple[str, ...], ...]
+    reboot: bool = False
+
+
+@dataclass(frozen=True)
+class WriteAsRoot:
+    path: str
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ByHand:
+    """Something that only the user can do or decide. The commands are shown, never run."""
+
+    text: str
+    commands: tuple[tuple[str, ...], ...] = ()
+
+
+Step = EditLine | SetVariable | ExposeLibraries | SetXlaRoot | InstallPackages | RunAsRoot | WriteAsRoot | ByHand
+
+
+@dataclass(frozen=True)
+class Remedy:
+    summary: str
+    steps: tuple[Step, ...] = ()
+    cautions: tuple[str, ...] = ()

@@ -1,0 +1,61 @@
+"""A diagnosis as JSON. Names here are a promise: add to them, and never rename one."""
+
+import re
+from typing import Any
+
+from tfdoctor import __version__
+from tfdoctor.codec import encode
+from tfdoctor.diagnosis import Diagnosis
+from tfdoctor.facts import or_none
+from tfdoctor.finding import Finding
+from tfdoctor.remedies.commands import commands
+from tfdoctor.remedy import Remedy
+from tfdoctor.throughput import figures
+
+SCHEMA_VERSION = 1
+
+
+def to_document(diagnosis: Diagnosis) -> dict[str, Any]:
+    machine = or_none(diagnosis.snapshot.machine)
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "tfdoctor_version": __version__,
+        "verdict": encode(diagnosis.verdict),
+        "findings": [_finding(each, bool(machine and machine.is_root)) for each in diagnosis.findings],
+        "ignored": list(diagnosis.ignored),
+        "checks": [
+            {
+                "name": each.name,
+                "status": each.status.value,
+                "reason": each.reason,
+                "summary": each.summary.text if each.summary else "",
+            }
+            for each in diagnosis.checks
+        ],
+        "benchmark": encode(figures(diagnosis.snapshot)),
+        "snapshot": encode(diagnosis.snapshot),
+    }
+
+
+def _finding(finding: Finding, is_root: bool) -> dict[str, Any]:
+    return {
+        "id": finding.id,
+        "severity": finding.severity.value,
+        "title": finding.title,
+        "evidence": list(finding.evidence),
+        "remedy": _remedy(finding.remedy, is_root) if finding.remedy else {},
+        "check": finding.check,
+        "caused_by": finding.caused_by,
+    }
+
+
+def _remedy(remedy: Remedy, is_root: bool) -> dict[str, Any]:
+    return {
+        "summary": remedy.summary,
+        "commands": [line for step in remedy.steps for line in commands(step, is_root)],
+        "steps": [
+            {"kind": re.sub(r"(?<=.)(?=[A-Z])", "-", type(step).__name__).lower(), **encode(step)}
+            for step in remedy.steps
+        ],
+        "cautions": list(remedy.cautions),
+    }

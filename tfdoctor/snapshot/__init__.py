@@ -1,0 +1,37 @@
+"""Everything that the probes learned about a host, as plain data.
+
+A field added after a release needs a default, so that earlier reports still open.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tfdoctor.facts import NOT_COLLECTED, Unknown
+from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Toolkits
+from tfdoctor.snapshot.execution import Execution
+from tfdoctor.snapshot.host import Driver, Kernel, Machine, Nvml, PciDevice, ProgramRun
+from tfdoctor.snapshot.python import Build, Interpreter, Package
+from tfdoctor.snapshot.shell import PathEntry, Profiles
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    timeout: float = 20.0
+    variables: Mapping[str, str] = field(default_factory=dict)
+    machine: Machine | Unknown = NOT_COLLECTED
+    cards: tuple[PciDevice, ...] | Unknown = NOT_COLLECTED
+    kernel: Kernel | Unknown = NOT_COLLECTED
+    driver: Driver | Unknown = NOT_COLLECTED
+    nvml: Nvml | Unknown = NOT_COLLECTED
+    nvidia_smi: ProgramRun | Unknown | None = NOT_COLLECTED
+    interpreter: Interpreter | Unknown = NOT_COLLECTED
+    packages: tuple[Package, ...] | Unknown = NOT_COLLECTED
+    build: Build | Unknown | None = NOT_COLLECTED  # None: `import tensorflow` finds no TensorFlow
+    libraries: Libraries | Unknown = NOT_COLLECTED
+    inventory: Inventory | Unknown = NOT_COLLECTED
+    cudnn: Cudnn | Unknown = NOT_COLLECTED
+    toolkits: Toolkits | Unknown = NOT_COLLECTED
+    path_entries: tuple[PathEntry, ...] | Unknown = NOT_COLLECTED
+    profiles: Profiles | Unknown = NOT_COLLECTED
+    execution: Execution | Unknown = NOT_COLLECTED
+    abandoned: tuple[str, ...] = ()  # children that outlived SIGKILL

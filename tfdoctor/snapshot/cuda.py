@@ -1,0 +1,105 @@
+"""CUDA's libraries and tools: what the loader gives TensorFlow, and what else is on disk."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Place:
+    source: str  # "preloaded", "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache" or "default"
+    folders: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    path: str | None = None  # the file that wins
+    real_path: str | None = None
+    source: str | None = None
+    soname: str | None = None
+    needed_by: str | None = None  # None for one that TensorFlow opens itself
+    needs: tuple[str, ...] = ()
+    searched: tuple[Place, ...] = ()
+    passed_over: tuple[str, ...] = ()  # "PATH: why" for files of this name that the loader skips
+    shadowed: tuple[str, ...] = ()  # other files of this name, later in the search
+    damage: str | None = None
+    loaded: bool | None = None  # by a real dlopen; None where none was tried
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Libraries:
+    needed: tuple[Library, ...] = ()
+    dependencies: tuple[Library, ...] = ()
+
+
+@dataclass(frozen=True)
+class Copy:
+    """An NVIDIA library on disk, whether or not the loader would find it."""
+
+    path: str
+    soname: str
+    real_path: str = ""
+    needs: tuple[str, ...] = ()
+    in_wheel: bool = False
+    trusted: bool = True  # nobody but root and this user can write to it
+
+
+@dataclass(frozen=True)
+class Inventory:
+    copies: tuple[Copy, ...] = ()
+    wide: bool = False  # the usual homes of CUDA were not enough, so the disk was searched
+    complete: bool = True
+    ldconfig_folders: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CudnnCopy:
+    path: str
+    version: str | None = None
+    version_from: str | None = None
+    cuda_version: str | None = None
+
+
+@dataclass(frozen=True)
+class Header:
+    path: str
+    version: str
+
+
+@dataclass(frozen=True)
+class Cudnn:
+    winner: CudnnCopy | None = None
+    failure: str | None = None  # the winner loads, and dies when asked for its version
+    parts: tuple[Library, ...] = ()
+    others: tuple[CudnnCopy, ...] = ()
+    headers: tuple[Header, ...] = ()
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    root: str
+    version: str | None
+    has_nvcc: bool = False
+    has_ptxas: bool = False
+    has_libdevice: bool = False
+
+
+@dataclass(frozen=True)
+class Tool:
+    path: str
+    version: str | None  # None: it does not answer --version
+    source: str = "PATH"
+
+
+@dataclass(frozen=True)
+class Toolkits:
+    installed: tuple[Toolkit, ...] = ()
+    default_link: str | None = None  # where /usr/local/cuda points
+    default_link_dead: bool = False
+    dead_variables: tuple[str, ...] = ()  # CUDA_HOME and its kin, where they name no folder
+    nvcc: Tool | None = None
+    ptxas: tuple[Tool, ...] = ()  # in XLA's order
+    xla_roots: tuple[str, ...] = ()
+    libdevice_folder: str | None = None  # XLA takes the first nvvm/libdevice, even an empty one
+    libdevice: str | None = None
+    stray_libdevice: tuple[str, ...] = ()

@@ -1,0 +1,67 @@
+"""What real TensorFlow did in a child process."""
+
+import enum
+from dataclasses import dataclass
+
+
+class Stage(str, enum.Enum):
+    IMPORT = "import"
+    LISTING = "listing"
+    PLACEMENT = "placement"
+    ELEMENTWISE = "elementwise"
+    CONVOLUTION = "convolution"
+    XLA = "xla"
+    MATMUL = "matmul"
+
+
+KERNEL_STAGES = (Stage.ELEMENTWISE, Stage.CONVOLUTION, Stage.XLA)
+
+
+class Outcome(str, enum.Enum):
+    OK = "ok"
+    WRONG = "wrong"  # it ran, and the answer differs from the reference
+    RAISED = "raised"
+    DIED = "died"
+    TIMED_OUT = "timed-out"
+    UNSUPPORTED = "unsupported"  # this release has no such feature
+
+
+@dataclass(frozen=True)
+class ListedGpu:
+    device: str
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Timing:
+    size: int
+    seconds: float  # the median for one product
+    samples: int
+    tf32: bool = False
+
+    @property
+    def tflops(self) -> float:
+        return 2 * self.size**3 / self.seconds / 1e12 if self.seconds > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class StageResult:
+    stage: Stage
+    outcome: Outcome
+    device: str = ""
+    dtype: str = "float32"
+    error: str = ""
+    log: tuple[str, ...] = ()
+    placed_on: str | None = None
+    timing: Timing | None = None
+
+
+@dataclass(frozen=True)
+class Execution:
+    version: str | None = None
+    gpus: tuple[ListedGpu, ...] | None = None
+    busy: tuple[str, ...] = ()  # listed, and left alone for lack of free memory
+    results: tuple[StageResult, ...] = ()
+
+    def of(self, *stages: Stage) -> list[StageResult]:
+        return [result for result in self.results if result.stage in stages]

@@ -1,0 +1,119 @@
+"""The machine, its GPUs and their driver."""
+
+from dataclasses import dataclass
+
+from tfdoctor.snapshot.cuda import Library
+
+
+@dataclass(frozen=True)
+class Machine:
+    system: str
+    architecture: str
+    kernel_release: str = ""
+    distribution: str = ""
+    distribution_like: tuple[str, ...] = ()
+    distribution_version: str = ""
+    container: str | None = None
+    wsl: int | None = None
+    tegra: bool = False
+    has_avx: bool | None = None
+    has_slurm: bool = False
+    home: str = ""
+    is_root: bool = False
+
+
+@dataclass(frozen=True)
+class PciDevice:
+    address: str
+    device_id: int
+    driver: str | None
+
+
+@dataclass(frozen=True)
+class DeviceNode:
+    path: str
+    accessible: bool
+    permissions: str = ""
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    module_version: str | None  # None: NVIDIA's module is not loaded
+    open_module: bool | None = None
+    modules: tuple[str, ...] = ()
+    built_for: tuple[str, ...] = ()  # kernel releases with an nvidia.ko on disk; read only when it is not loaded
+    nodes: tuple[DeviceNode, ...] = ()
+    suspends: int = 0
+
+
+@dataclass(frozen=True)
+class CudaDevice:
+    name: str
+    capability: str
+    multiprocessors: int
+    total_bytes: int
+    bus_id: str = ""
+    uuid: str = ""
+
+
+@dataclass(frozen=True)
+class CudaInit:
+    """What cuInit answered in a child of the target interpreter."""
+
+    code: int | None = None
+    error: str = ""
+    hung: bool = False
+    crash: str | None = None
+    cuda_version: str | None = None  # the newest CUDA that this driver runs, not an installed toolkit
+    devices: tuple[CudaDevice, ...] = ()
+
+
+@dataclass(frozen=True)
+class Driver:
+    libcuda: Library
+    libnvml: Library
+    init: CudaInit | None = None  # None: libcuda did not load
+    init_unmasked: CudaInit | None = None  # the same without CUDA_VISIBLE_DEVICES, where that is set
+
+
+@dataclass(frozen=True)
+class GpuProcess:
+    pid: int
+    used_bytes: int | None
+    name: str | None = None
+    user: str | None = None
+    own_job: bool = False
+
+
+@dataclass(frozen=True)
+class NvmlDevice:
+    index: int
+    name: str | None = None
+    uuid: str | None = None
+    bus_id: str | None = None
+    capability: str | None = None
+    total_bytes: int | None = None
+    free_bytes: int | None = None
+    compute_mode: int | None = None
+    mig: bool | None = None
+    processes: tuple[GpuProcess, ...] = ()
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Nvml:
+    code: int | None = None
+    error: str = ""
+    hung: bool = False
+    crash: str | None = None
+    driver_version: str | None = None
+    devices: tuple[NvmlDevice, ...] = ()
+
+
+@dataclass(frozen=True)
+class ProgramRun:
+    path: str
+    exit_code: int | None
+    output: str = ""
+    hung: bool = False

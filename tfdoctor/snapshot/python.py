@@ -1,0 +1,65 @@
+"""The examined interpreter and the TensorFlow in it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+# These all install the folder `tensorflow`.
+_TENSORFLOW = re.compile(
+    r"(tensorflow|tf-nightly)(-(gpu|cpu|intel|cpu-aws|aarch64|macos|rocm|directml|cuda\d+))?|(nvidia|intel)-tensorflow"
+)
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: str
+    chosen_because: str
+    version: str
+    prefix: str
+    bits: int = 64
+    is_venv: bool = False
+    is_conda: bool = False
+    path: tuple[str, ...] = ()
+    site_packages: str = ""
+    user_site: str | None = None  # None where it is turned off
+    writable: bool = True
+    externally_managed: bool = False
+    working_directory: str = ""
+    modules: Mapping[str, str] = field(default_factory=dict)  # where a few imports would come from
+    loaded_files: tuple[str, ...] = ()  # shared objects that are in the process before TensorFlow is
+    installers: Mapping[str, str] = field(default_factory=dict)  # "uv" and "conda" to their executables
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str  # normalised
+    version: str
+    folder: str  # the sys.path entry that holds it
+    metadata: str = ""
+    requires: tuple[str, ...] = ()
+    conda_build: str | None = None
+
+    @property
+    def is_tensorflow(self) -> bool:
+        return not self.conda_build and bool(_TENSORFLOW.fullmatch(self.name))
+
+
+@dataclass(frozen=True)
+class Build:
+    """What the TensorFlow that would be imported says of itself, read without running it."""
+
+    folder: str
+    version: str
+    distribution: str | None = None
+    is_cuda: bool = False
+    is_rocm: bool = False
+    cuda_version: str | None = None
+    cudnn_version: str | None = None
+    capabilities: tuple[str, ...] = ()  # with machine code
+    ptx: tuple[str, ...] = ()
+    sonames: tuple[str, ...] = ()  # in the order TensorFlow opens them
+    linked: tuple[str, ...] = ()  # those without which the import itself fails
+    loader_chain: tuple[str, ...] = ()  # the file that calls dlopen, then the files that loaded it
+    toolkit_path: str | None = None
+    from_table: tuple[str, ...] = ()  # fields that the wheel does not record
+    damage: str | None = None

@@ -1,0 +1,52 @@
+"""Search-path variables, and the start-up files that set them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PathEntry:
+    variable: str
+    text: str
+    exists: bool
+    has_other_libraries: bool = False  # beside NVIDIA's, so that other programs may rely on the entry
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One colon-separated part of an assigned value."""
+
+    written: str
+    expanded: str
+
+
+@dataclass(frozen=True)
+class Assignment:
+    variable: str
+    path: str
+    line: int
+    text: str  # the whole line
+    word: str = ""  # NAME=VALUE as written
+    statement: str = ""  # the command that holds the word
+    value: str = ""  # expanded as far as is possible without running anything
+    pieces: tuple[Piece, ...] = ()
+    exported: bool = True
+    keeps_old_value: bool = False
+    opens_block: bool = False  # the first command of an if, a loop or a function, which may not be left empty
+    undefined: tuple[str, ...] = ()  # variables that it uses before anything sets them
+    spaced: bool = False  # NAME = VALUE
+    writable: bool = True
+    syntax: str = "sh"
+
+
+@dataclass(frozen=True)
+class SyntaxFault:
+    path: str
+    line: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Profiles:
+    read: tuple[str, ...] = ()
+    assignments: tuple[Assignment, ...] = ()
+    faults: tuple[SyntaxFault, ...] = ()
