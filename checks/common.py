@@ -56,6 +56,11 @@ def capabilities(snapshot: Snapshot) -> list[str]:
     return sorted(exact or [each.capabilities[0] for each in architectures(snapshot)], key=numbers)
 
 
+def is_within(build: Build, capability: str) -> bool:
+    """False for a GPU older than any that the build has code for: nothing else about it is then worth mending."""
+    return not build.capabilities or numbers(capability) >= numbers(build.capabilities[0])
+
+
 def gpu_phrase(snapshot: Snapshot) -> str:
     gpus = sorted(visible_gpus(snapshot), key=lambda gpu: numbers(gpu.capability))
     if gpus:
@@ -84,16 +89,17 @@ def conda_package(snapshot: Snapshot, *names: str) -> Package | None:
     return next((records[name] for name in names if name in records), None)
 
 
-def where_it_looked(library: Library, limit: int = 4) -> list[str]:
-    places = []
+def where_it_looked(library: Library) -> list[str]:
+    folders: Counter[str] = Counter()
     for place in library.searched:
-        if place.source in ("ld.so.cache", "default"):
-            places.append("ld.so.cache" if place.source == "ld.so.cache" else "the system's folders")
-        elif place.source == "LD_LIBRARY_PATH":
-            places.append(f"LD_LIBRARY_PATH ({listed(place.folders, limit)})")
-        else:
-            places.append(f"{counted(len(place.folders), 'folder')} built into the caller ({place.source})")
-    return [f"Looked in: {', '.join(places)}.", *(f"Passed over {each}" for each in library.passed_over)]
+        folders[place.source] += len(place.folders)
+    owner = f"{library.needed_by or 'TensorFlow'}'s "
+    places = [
+        {"ld.so.cache": source, "default": "the system's folders"}.get(source)
+        or f"{'' if source == 'LD_LIBRARY_PATH' else owner}{source} ({counted(count, 'folder')})"
+        for source, count in folders.items()
+    ]
+    return [f"Looked in {listed(places)}.", *(f"Passed over {each}" for each in library.passed_over)]
 
 
 def listed(items: Iterable[str], limit: int = 8) -> str:

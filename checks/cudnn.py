@@ -15,7 +15,6 @@ from tfdoctor.plugin import (
     Finding,
     Library,
     Output,
-    Remedy,
     Skip,
     Snapshot,
     Stage,
@@ -30,7 +29,7 @@ from tfdoctor.plugin import (
 from .advice.libraries import all_copies, displace
 from .advice.packages import name_of, requirements
 from .advice.releases import supply
-from .common import capabilities, cuda_build, driver_cuda, gpu_phrase, listed, package, short
+from .common import capabilities, cuda_build, driver_cuda, gpu_phrase, is_within, listed, package, short
 from .libraries import IDS as LIBRARY_IDS
 from .libraries import explain_failures
 
@@ -90,11 +89,7 @@ def _flaw(snapshot: Snapshot, build: Build, copy: CudnnCopy) -> str | None:
     if version[:1] != compiled[:1] or (version < compiled and version >= (7,)):
         return "cudnn-too-old"
     floor = knowledge.cudnn_floor(copy.version or "")
-    runnable = [
-        each
-        for each in capabilities(snapshot)
-        if not build.capabilities or numbers(each) >= numbers(build.capabilities[0])
-    ]
+    runnable = [each for each in capabilities(snapshot) if is_within(build, each)]
     if floor and any(numbers(each) < numbers(floor[0]) for each in runnable):
         return "cudnn-dropped-gpu"
     if copy.cuda_version and numbers(copy.cuda_version)[:1] != numbers(build.cuda_version)[:1]:
@@ -129,16 +124,13 @@ def _fit(snapshot: Snapshot, build: Build, facts: Cudnn, main: Library, winner: 
     inventory = {copy.path: copy for copy in all_copies(snapshot)}
     path = next((path for path in (*main.shadowed, *sound) if path in sound), None)
     if path is None:
-        yield Finding(id, severity, title, evidence, _replace(snapshot, build, main), Stage.CONVOLUTION)
+        remedy = supply(snapshot, build, [main.name], "Install a cuDNN that suits this build and this GPU")
+        yield Finding(id, severity, title, evidence, remedy, Stage.CONVOLUTION)
         return
     better = inventory.get(path, Copy(path, main.name))
     origin, remedy = displace(snapshot, main, better, f"Let cuDNN {sound[path].version} win")
     evidence += [*origin, f"cuDNN {sound[path].version} is installed too, and would do: {path}"]
     yield Finding("library-shadowing", severity, title, evidence, remedy, Stage.CONVOLUTION)
-
-
-def _replace(snapshot: Snapshot, build: Build, main: Library) -> Remedy:
-    return supply(snapshot, build, [main.name], "Install a cuDNN that suits this build and this GPU")
 
 
 def _who_pinned_it(snapshot: Snapshot, winner: CudnnCopy) -> list[str]:

@@ -108,7 +108,8 @@ def _management_tools(snapshot: Snapshot, facts: Driver) -> Iterator[Finding]:
         )
         finding = _nvml_fault(snapshot, facts, nvml.code, nvml.error)
         evidence = [*finding.evidence, consequence]
-        yield replace(finding, severity=ERROR if vital else WARNING, evidence=evidence, breaks=Stage.LISTING)
+        finding = replace(finding, evidence=evidence, breaks=Stage.LISTING)
+        yield finding if vital else replace(finding, severity=WARNING, remedy=None)
     elif smi and smi.exit_code != 0:
         how = "hangs" if smi.hung else "fails"
         yield Finding(

@@ -25,7 +25,8 @@ from tfdoctor.plugin import (
 )
 
 from .advice.libraries import all_copies, displace, expose, usable_copies
-from .advice.releases import supply
+from .advice.packages import name_of
+from .advice.releases import supply, wanted_wheels, wheel_for
 from .advice.variables import straighten
 from .common import cuda_build, driver_cuda, listed, package, short, where_it_looked
 from .paths import failed_attempts
@@ -203,6 +204,7 @@ def _off_the_path(snapshot: Snapshot, found: Sequence[Library], copies: Sequence
 def _missing(snapshot: Snapshot, build: Build, missing: Sequence[Library], stage: Stage) -> Finding:
     families = {sonames.family(each.name) for each in missing if not each.needed_by}
     others = [copy for copy in all_copies(snapshot) if sonames.family(copy.soname) in families]
+    others.sort(key=lambda copy: sonames.family(copy.soname) != "cudart")
     evidence = [f"Missing: {listed(each.name for each in missing)}." if len(missing) > 3 else ""]
     if others:
         id = "cuda-major-mismatch"
@@ -217,21 +219,15 @@ def _missing(snapshot: Snapshot, build: Build, missing: Sequence[Library], stage
         ]
     else:
         id, title = "cuda-libs-missing", f"TensorFlow can't find {_names(missing)}, {_consequence(stage)}."
-        hollow = [
-            each
-            for library in missing
-            for suffix in (f"-cu{short(build.cuda_version).partition('.')[0]}",)
-            if (each := package(snapshot, f"nvidia-{sonames.family(library.name).partition('_')[0].lower()}{suffix}"))
-        ]
-        evidence += [
-            f"{each.name} {each.version} is recorded as installed, but its files are gone." for each in hollow[:1]
-        ]
+        wheels = (wheel_for(wanted_wheels(snapshot, build), sonames.family(each.name)) for each in missing)
+        if hollow := next(filter(None, (package(snapshot, name_of(each)) for each in wheels if each)), None):
+            evidence.append(f"{hollow.name} {hollow.version} is recorded as installed, but its files are gone.")
     evidence += where_it_looked(missing[0])
     if not known(snapshot.inventory).complete:
         evidence.append(
             "A bounded search of the disk found no copy. If you have one, put its folder on LD_LIBRARY_PATH."
         )
-    if ceiling := driver_cuda(snapshot):
+    if "cudart" in families and (ceiling := driver_cuda(snapshot)):
         evidence.append(
             f'Your driver works. The "CUDA Version: {ceiling}" in nvidia-smi is its ceiling, not an installed CUDA.'
         )

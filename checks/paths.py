@@ -131,11 +131,8 @@ def _why_it_failed(
     if not any(same_folder(piece, folder) for piece in meant for folder in folders):
         stumps = [piece for piece in written if piece.count("/") == 1 and any(each.endswith(piece) for each in folders)]
         if stumps:
-            variable = f"${line.undefined[0]} is" if line.undefined else "a variable was"
-            return (
-                f"{stumps[0]} is what remains of a CUDA path when {variable} empty as the line is "
-                f"{'read' if line.undefined else 'written'}."
-            )
+            why = f"${line.undefined[0]} is not set yet" if line.undefined else "a variable was expanded too early"
+            return f"{stumps[0]} looks like the end of a CUDA path whose start is lost: {why}."
         near = [
             piece
             for piece in meant

@@ -19,7 +19,7 @@ from tfdoctor.plugin import (
 from .common import counted, listed
 from .stages import FAILURE_IDS, execution_of, failures, plain, raise_if_timed_out
 
-_PLACEMENT_LINE = re.compile(r"Device mapping:|-> device: \d|Executing op MatMul|^MatMul(_\d+)?: ")
+_PLACEMENT_LINE = re.compile(r"no known devices|-> device: \d|Executing op MatMul|^MatMul(_\d+)?: ")
 _WHY_UNLISTED = re.compile(r"Could not load dynamic library|Cannot dlopen|failed call to cuInit|Ignoring visible gpu")
 
 

@@ -37,7 +37,11 @@ WHAT = {
     Stage.MATMUL: "The matmul benchmark",
 }
 _LOG_PREFIX = re.compile(r"^([IWEF]\d{4} \S+ +\d+|\d{4}-\d\d-\d\d \S+ [IWEF]|[IWEF]) \S+\] ")
-_SERIOUS = re.compile(r"^[WEF]\d{4} |^(\S+ \S+ )?[WEF] \S+\] |Error|Invalid handle|Could not|Unable|Check failed")
+_ERROR_CLUTTER = re.compile(r"^tensorflow\.[\w.]+\.(?=\w+Error)|\{\{function_node [^}]*\}\} ")
+_SERIOUS = re.compile(
+    r"^[WEF]\d{4} |^(\S+ \S+ )?[WEF] \S+\] "
+    r"|Error|Invalid handle|Could not|Unable|Check failed|[Ff]atal|terminate called"
+)
 
 
 def execution_of(snapshot: Snapshot) -> Execution:
@@ -93,11 +97,12 @@ def _id(result: StageResult) -> str:
 
 
 def evidence_of(result: StageResult) -> list[str]:
-    error = [line.strip() for line in result.error.splitlines() if line.strip()]
-    telling = [line for line in result.log if knowledge.match_signature(line)]
-    serious = [line for line in result.log if _SERIOUS.search(line) and line.strip() not in error]
-    log = telling[:1] or serious[-2:] or (result.log[-1:] if result.outcome is Outcome.DIED else [])
-    return list(dict.fromkeys(line[:400] for line in (*error[:4], *map(plain, log))))
+    """The error, and the lines of the log that add to it."""
+    error = [_ERROR_CLUTTER.sub("", line).strip() for line in result.error.splitlines() if line.strip()][:4]
+    log = [line for line in result.log if plain(line)[-40:] not in result.error]
+    telling = [line for line in log if knowledge.match_signature(line)]
+    serious = [line for line in log if _SERIOUS.search(line)]
+    return list(dict.fromkeys(line[:400] for line in (*error, *map(plain, telling[:1] or serious[-2:]))))
 
 
 def _next_step(id: str) -> Remedy | None:

@@ -139,7 +139,7 @@ def _gpu_code(snapshot: Snapshot, build: Build, installed: list[Package]) -> Ite
         return
     finding = _cpu_only(snapshot, build, tuple(each.name for each in sharing))
     if overwritten and finding.id == "cpu-only-build":
-        evidence = [f"{together} all install into {build.folder}.", "Removing only one would break the other."]
+        evidence = [f"{together} share {build.folder}.", "Removing only one would break the other."]
         title = f"{build.distribution} has overwritten the other TensorFlow, and has no GPU code."
         finding = replace(finding, id="tf-packages-overwrite", title=title, evidence=evidence)
     yield replace(finding, breaks=Stage.LISTING)

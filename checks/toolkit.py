@@ -28,7 +28,7 @@ from tfdoctor.plugin import (
 from .advice.libraries import all_copies
 from .advice.releases import supply
 from .advice.variables import assignments, cite
-from .common import architectures, driver_cuda, gpu_phrase, has_no_gpu, listed, short
+from .common import architectures, capabilities, driver_cuda, gpu_phrase, has_no_gpu, is_within, listed, short
 
 OLDEST_PTXAS, MISCOMPILING_PTXAS = (11, 8), (12, 3, 103)
 DRIVER_FALLBACK = "xla_gpu_unsafe_fallback_to_driver_on_ptxas_not_found"
@@ -64,7 +64,8 @@ def toolkit(snapshot: Snapshot) -> Output:
         yield Finding("nvcc-differs", INFO, title, [facts.nvcc.path])
     if build and uses_xla:
         yield from _libdevice(snapshot, build, facts)
-        yield from _ptxas(snapshot, build, facts, ptxas)
+        if all(is_within(build, each) for each in capabilities(snapshot)):
+            yield from _ptxas(snapshot, build, facts, ptxas)
 
 
 def _details(facts: Toolkits) -> Iterator[str]:

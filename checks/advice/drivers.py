@@ -69,6 +69,8 @@ def install_driver(snapshot: Snapshot) -> Remedy:
     is_open = "proprietary" not in flavours
     what = f"NVIDIA's driver {branch} with the {'open' if is_open else 'proprietary'} kernel module"
     steps = _driver_steps(known(snapshot.machine), branch, is_open, "open" in flavours) if found else None
+    if steps and family(known(snapshot.machine)) in ("debian", "fedora", "suse", "arch", "amazon"):
+        what = "the NVIDIA driver that is packaged for this distribution"  # which settles the branch itself
     if steps is None:
         what = what if found else "NVIDIA's driver"
         steps = [ByHand(f"Install {what} from your distribution's packages, and reboot. See {GUIDE}")]

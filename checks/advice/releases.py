@@ -102,7 +102,7 @@ def wanted_wheels(snapshot: Snapshot, build: Build) -> list[str]:
     ]
 
 
-def _wheel_for(wheels: Iterable[str], family: str) -> str | None:
+def wheel_for(wheels: Iterable[str], family: str) -> str | None:
     stem = WHEEL_OF.get(family, family.partition("_")[0])
     return next((each for each in wheels if re.fullmatch(rf"nvidia-{stem}(-cu\d+)?", name_of(each))), None)
 
@@ -113,8 +113,8 @@ def supply(snapshot: Snapshot, build: Build, names: Sequence[str], summary: str)
     wheels = wanted_wheels(snapshot, build)
     if not wheels or conda_package(snapshot, "tensorflow-base"):
         return _without_wheels(snapshot, build, families, summary)
-    faulty = list(dict.fromkeys(filter(None, (_wheel_for(wheels, family) for family in families))))
-    if "nvJitLink" in families and not _wheel_for(wheels, "nvJitLink"):
+    faulty = list(dict.fromkeys(filter(None, (wheel_for(wheels, family) for family in families))))
+    if "nvJitLink" in families and not wheel_for(wheels, "nvJitLink"):
         faulty.append(f"nvidia-nvjitlink-cu{numbers(build.cuda_version)[0]}")
     if not faulty:
         return Remedy(summary, (ByHand(f"Install the system package that provides {', '.join(names)}."),))

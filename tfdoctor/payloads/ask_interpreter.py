@@ -17,6 +17,9 @@ def text(value):
 def locate(name):
     # type: (str) -> Any
     """The file that `import name` would run, or the folder of a package without one."""
+    if name in sys.modules:  # a .pth file may have made a namespace package already
+        module = sys.modules[name]
+        return getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
     if sys.version_info[0] == 2:
         import imp
 
@@ -32,7 +35,7 @@ def locate(name):
     try:
         spec = find_spec(name)
     except (ImportError, ValueError):
-        return getattr(sys.modules.get(name), "__file__", None)
+        return None
     if spec is None:
         return None
     return spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), None)

@@ -1,5 +1,6 @@
 """Works out which file glibc's dlopen would get, without loading anything."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,7 +36,8 @@ class Loader:
         self._cache = cache
         self._elves: dict[str, Elf | ElfError | OSError] = {}
         self._defaults = default_folders()
-        self._library_path = self._expand(split_library_path(library_path), self._executable)
+        self._expand = functools.cache(_expand)  # TensorFlow's RUNPATH has hundreds of entries
+        self._library_path = _expand(library_path.replace(";", ":"), self._executable) if library_path else ()
         program = self.elf(self._executable)
         self.abi = program.abi if program else None
         self.loaded: dict[str, Library] = {}
@@ -61,7 +63,7 @@ class Loader:
         for place in self._places(name, chain):
             tried = []
             for folder in place.folders:
-                if not matches and ("_solib" not in folder or os.path.isdir(folder)):  # not Bazel's leftovers
+                if not matches:
                     tried.append(folder)
                 path = os.path.join(folder, name)
                 refusal = self._refusal(path)
@@ -96,20 +98,12 @@ class Loader:
         if caller is None or caller.runpath is None:
             for path in (*chain, self._executable):
                 if (elf := self.elf(path)) and elf.rpath and elf.runpath is None:
-                    yield Place("RPATH", self._expand(elf.rpath.split(":"), path))
+                    yield Place("RPATH", self._expand(elf.rpath, path))
         yield Place("LD_LIBRARY_PATH", self._library_path)
         if caller and caller.runpath:
-            yield Place("RUNPATH", self._expand(caller.runpath.split(":"), chain[0] if chain else self._executable))
+            yield Place("RUNPATH", self._expand(caller.runpath, chain[0] if chain else self._executable))
         yield Place("ld.so.cache", tuple(os.path.dirname(path) for path in self._cache.get(name, ())))
         yield Place("default", self._defaults)
-
-    def _expand(self, entries: Sequence[str], owner: str) -> tuple[str, ...]:
-        folders = []
-        for entry in entries:
-            folder = re.sub(r"\$(ORIGIN\b|\{ORIGIN\})", lambda _: os.path.dirname(owner), entry)
-            # Through a symlink, ".." is not where the text suggests, so only the real path may be shortened.
-            folders.append(os.path.realpath(folder) if "/.." in folder and os.path.isdir(folder) else _tidy(folder))
-        return tuple(dict.fromkeys(folders))
 
     def _refusal(self, path: str) -> str | None:
         """Why the loader moves on from this path: "" if nothing is there, None if it stops here."""
@@ -131,10 +125,17 @@ class Loader:
         return self._elves[path]
 
 
-def _tidy(folder: str) -> str:
-    tidied = os.path.abspath(folder or ".")
-    # "missing/../lib" leads nowhere, even where "lib" exists.
-    return folder if "/.." in folder and os.path.isdir(tidied) else tidied
+def _expand(search_path: str, owner: str) -> tuple[str, ...]:
+    folders = []
+    for entry in dict.fromkeys(search_path.split(":")):
+        folder = re.sub(r"\$(ORIGIN\b|\{ORIGIN\})", lambda _: os.path.dirname(owner), entry) or "."
+        if os.path.isdir(folder):
+            # Through a symlink, ".." is not where the text suggests.
+            folders.append(os.path.realpath(folder) if "/.." in folder else os.path.abspath(folder))
+        elif "_solib" not in folder:  # Bazel's leftovers would drown the trail
+            # "missing/../lib" leads nowhere, even where "lib" exists.
+            folders.append(folder if os.path.isdir(os.path.normpath(folder)) else os.path.normpath(folder))
+    return tuple(dict.fromkeys(folders))
 
 
 def _describe(error: object) -> str:

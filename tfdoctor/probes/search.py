@@ -19,10 +19,10 @@ TOOLKIT_PATTERNS = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/opt/c
 LIBRARY_SUBFOLDERS = ("lib64", "lib", "lib64/stubs", "compat")
 DRIVER_HOMES = ("/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/run/opengl-driver/lib")
 
-MAX_FOLDERS = 3000
+MAX_FOLDERS = 10000
 MAX_ENTRIES_PER_FOLDER = 5000
 MAX_DEPTH = 9
-MAX_SECONDS = 1.5
+MAX_SECONDS = 1.0
 _PROMISING = re.compile(r"cuda|cudnn|nvidia|nvhpc", re.IGNORECASE)
 _PRUNED_ROOTS = {"/proc", "/sys", "/dev", "/run", "/boot", "/etc", "/snap", "/var", "/tmp", "/usr/share", "/usr/src"}
 # Caches, other Python environments, and folders that are large and never hold a library.
@@ -30,6 +30,7 @@ _PRUNED_NAMES = {
     *("site-packages", "dist-packages", "pkgs", "node_modules", "__pycache__", "include", "Trash", "cache"),
     *("modules", "firmware", "stubs", "overlay2", "lost+found"),
 }
+_SOURCE_MARKS = {"__init__.py", "os.py", "package.json"}
 _REMOTE = re.compile(r"autofs|fuse\.|9p|drvfs|cifs|smb")
 
 
@@ -114,7 +115,8 @@ class _Walk:
                 continue
             if any(name.startswith(("libcu", "libn")) for name in files):
                 yield folder, sorted(files)
-            for name in subfolders if depth < MAX_DEPTH else ():
+            is_source_tree = depth > 1 and not _SOURCE_MARKS.isdisjoint(files) and not _PROMISING.search(folder)
+            for name in subfolders if depth < MAX_DEPTH and not is_source_tree else ():
                 path = os.path.join(folder, name)
                 hidden = name.startswith(".") and name != ".local" and not _PROMISING.search(name)
                 if not (hidden or name in _PRUNED_NAMES or path in self._pruned or path in starts or folder == "/home"):

@@ -42,7 +42,7 @@ def commands(step: Step, is_root: bool = False) -> list[str]:
     if isinstance(step, InstallPackages):
         return [command_line(argv) for argv in installer_commands(step)]
     if isinstance(step, RunAsRoot):
-        return [sudo + command_line(argv) for argv in (*step.commands, *([("reboot",)] if step.reboot else []))]
+        return [sudo + command_line(argv) for argv in step.commands]  # a reboot is never pasted by accident
     if isinstance(step, WriteAsRoot):
         return [f"printf '%s\\n' {command_line(step.lines)} | {sudo}tee {quote(step.path)}"]
     return [command_line(argv) for argv in step.commands]

@@ -12,6 +12,7 @@ from tfdoctor.remedy import (
     RunAsRoot,
     SetVariable,
     SetXlaRoot,
+    Step,
     WriteAsRoot,
 )
 from tfdoctor.report.page import Page
@@ -30,6 +31,7 @@ def render(diagnosis: Diagnosis, width: int = 100, verbose: bool = False) -> Pag
         _row(page, (" ", ""), "Python", text)
     _checks(page, diagnosis, verbose)
     shown = [each for each in diagnosis.findings if verbose or each.severity is not Severity.INFO]
+    steps_shown: set[Step] = set()
     for finding in shown:
         if not finding.caused_by:
             _finding(page, finding)
@@ -38,7 +40,10 @@ def render(diagnosis: Diagnosis, width: int = 100, verbose: bool = False) -> Pag
                 for line in symptom.evidence if verbose else ():
                     page.prose(line, "dim", 4)
             shown = [each for each in shown if each.caused_by != finding.id]
-            if finding.remedy:
+            if finding.remedy and finding.remedy.steps and steps_shown.issuperset(finding.remedy.steps):
+                page.prose("The fix above covers this.", "green", 2)
+            elif finding.remedy:
+                steps_shown.update(finding.remedy.steps)
                 _remedy(page, finding.remedy, bool(machine and machine.is_root))
     page.blank()
     page.prose(*conclusion(diagnosis))
@@ -121,6 +126,8 @@ def _remedy(page: Page, remedy: Remedy, is_root: bool) -> None:
             page.prose("For this terminal:", indent=2)
         for line in commands(step, is_root):
             page.command(line)
+        if isinstance(step, RunAsRoot) and step.reboot and step.commands:
+            page.prose("Then reboot.", indent=2)
     for caution in remedy.cautions:
         page.prose(caution, "yellow", 2)
 
