@@ -73,7 +73,7 @@ def _remove_entry(assignment: Assignment, entry: str) -> Step:
     word = assignment.word
     for written in doomed:
         part = re.escape(written)
-        word = re.sub(rf"(?<=[=:\"'}}]){part}:|:{part}(?=[\"'$]|$)", "", word, count=1)
+        word = re.sub(rf"(?<=[=:\"'}}]){part}([\"']?):|:([\"']?){part}(?=[\"'$]|$)", r"\1\2", word, count=1)
     simple = word != assignment.word and assignment.syntax == "sh"
     return edit(assignment, assignment.text.replace(assignment.word, word) if simple else None)
 

@@ -65,12 +65,12 @@ def variables(names):
 def main(request, emit):
     # type: (Any, Callable[..., None]) -> None
     site = sys.modules.get("site")
-    path = [text(entry) for entry in sys.path if entry]
+    path = [entry for entry in sys.path if entry]
     # As for `python -c`, a notebook, or a script in this folder.
     if request["working_directory"] and not getattr(sys.flags, "safe_path", False):
         sys.path.insert(0, request["working_directory"])
     tensorflow = locate("tensorflow")
-    sys.path[:] = [entry for entry in sys.path if entry in path]
+    sys.path[:] = path
     modules = {name: locate(str(name)) for name in request["modules"]}
     modules["tensorflow"] = tensorflow
     # Read after the look-ups, since an import hook may load libraries for TensorFlow.
@@ -82,7 +82,7 @@ def main(request, emit):
         prefix=text(sys.prefix),
         bits=64 if sys.maxsize > 2**32 else 32,
         is_venv=hasattr(sys, "real_prefix") or getattr(sys, "base_prefix", sys.prefix) != sys.prefix,
-        path=path,
+        path=[text(entry) for entry in path],
         site_packages=text(paths["purelib"]),
         user_site=text(getattr(site, "USER_SITE", None)) if getattr(site, "ENABLE_USER_SITE", False) else None,
         stdlib=text(paths["stdlib"]),

@@ -37,7 +37,17 @@ def read_request():
         if not chunk:
             os._exit(1)
         data += chunk
-    return json.loads(data.decode("ascii"))
+    return native(json.loads(data.decode("ascii")))
+
+
+def native(value):
+    # type: (Any) -> Any
+    """Python 2's ctypes takes a path that is not ASCII only as bytes."""
+    if isinstance(value, dict):
+        return {native(key): native(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [native(item) for item in value]
+    return value.encode("utf-8") if type(value).__name__ == "unicode" else value
 
 
 def main():

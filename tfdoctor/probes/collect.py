@@ -77,7 +77,7 @@ class _Survey:
         if self.build and self.build.is_cuda:
             self.libraries = resolve_libraries(self.loader, self.build)
             self.cudnn = next((each for each in self.libraries.needed if sonames.family(each.name) == "cudnn"), None)
-            self.parts = resolve_parts(self.loader, self.build, self.cudnn)
+            self.parts = resolve_parts(self.loader, self.cudnn)
 
     def missing(self) -> list[str]:
         libraries = (self.libcuda, *self.libraries.needed, *self.libraries.dependencies, *self.parts)

@@ -14,7 +14,7 @@ from tfdoctor.probes.libraries import Loads, load_in_child
 from tfdoctor.probes.loader import Loader
 from tfdoctor.probes.runner import Runner
 from tfdoctor.snapshot.cuda import Cudnn, CudnnCopy, Header, Inventory, Library
-from tfdoctor.snapshot.python import Build, Package
+from tfdoctor.snapshot.python import Package
 from tfdoctor.versions import numbers
 
 # The main library opens these only when it needs them, so that loading it proves nothing about them.
@@ -25,13 +25,12 @@ PARTS = {
 MAX_COPIES_LOADED = 4
 
 
-def resolve_parts(loader: Loader, build: Build, main: Library | None) -> tuple[Library, ...]:
+def resolve_parts(loader: Loader, main: Library | None) -> tuple[Library, ...]:
     if main is None or main.path is None or main.damage:
         return ()
     major = sonames.suffix(main.soname or main.name)
     before = set(loader.loaded)
-    chain = [main.path, *build.loader_chain]
-    parts = [loader.open(f"libcudnn_{part}.so.{major}", chain, main.name) for part in PARTS.get(major, ())]
+    parts = [loader.open(f"libcudnn_{part}.so.{major}", [main.path], main.name) for part in PARTS.get(major, ())]
     return (
         *parts,
         *(each for name, each in loader.loaded.items() if name not in before and not each.path and each not in parts),

@@ -26,7 +26,7 @@ def resolve_libraries(loader: Loader, build: Build) -> Libraries:
         # A library that is linked is looked for by the file that links it.
         linkers = [path for path in reversed(build.loader_chain) if (elf := loader.elf(path)) and name in elf.needed]
         chain = build.loader_chain[build.loader_chain.index(linkers[0]) :] if linkers else build.loader_chain
-        needed.append(replace(loader.open(name, chain), needed_by=None))
+        needed.append(replace(loader.open(name, chain, linked=bool(linkers)), needed_by=None))
     dependencies = [
         library
         for library in loader.loaded.values()

@@ -49,12 +49,13 @@ class Loader:
         found = self._read(path)
         return found if isinstance(found, Elf) else None
 
-    def open(self, name: str, chain: Sequence[str], needed_by: str | None = None) -> Library:
-        """Load `name` and what it needs. `chain` is the calling file, then the files that loaded it."""
+    def open(self, name: str, chain: Sequence[str], needed_by: str | None = None, linked: bool = False) -> Library:
+        """Load `name` and what it needs. `chain` is the calling file, then the files that link that one."""
         if name not in self.loaded:
             library = self.loaded[name] = self.find(name, chain, needed_by)
+            # An RPATH is inherited along links, and not across a dlopen.
             for dependency in library.needs:
-                self.open(dependency, [library.path or "", *chain], name)
+                self.open(dependency, [library.path or "", *(chain if linked else ())], name, linked=True)
         return self.loaded[name]
 
     def find(self, name: str, chain: Sequence[str], needed_by: str | None = None) -> Library:

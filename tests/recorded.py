@@ -1,0 +1,62 @@
+"""Recorded snapshots, and ways to vary and judge them."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from tfdoctor.codec import decode
+from tfdoctor.diagnosis import Selection, judge
+from tfdoctor.facts import Unknown
+from tfdoctor.registry import load_registry
+from tfdoctor.remedies.commands import commands
+from tfdoctor.snapshot import Snapshot
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+HOSTS = tomllib.loads((FIXTURES / "lab/hosts.toml").read_text())["hosts"]
+NAMES = sorted(path.stem for path in (FIXTURES / "snapshots").glob("*.json"))
+REGISTRY = load_registry()
+
+
+def load(name):
+    return decode(Snapshot, json.loads((FIXTURES / f"snapshots/{name}.json").read_text()))
+
+
+def vary(record, **changes):
+    """A copy with nested fields changed: vary(snapshot, driver__init__code=100)."""
+    for path, value in changes.items():
+        name, _, rest = path.partition("__")
+        record = replace(record, **{name: vary(getattr(record, name), **{rest: value}) if rest else value})
+    return record
+
+
+def with_variables(snapshot, **variables):
+    return replace(snapshot, variables={**snapshot.variables, **variables})
+
+
+def with_gpu(snapshot, **changes):
+    return vary(snapshot, driver__init__devices=(replace(snapshot.driver.init.devices[0], **changes),))
+
+
+def diagnose(snapshot, **selection):
+    return judge(snapshot, REGISTRY, Selection(**{"quick": isinstance(snapshot.execution, Unknown), **selection}))
+
+
+def finding(snapshot, id):
+    return next(each for each in diagnose(snapshot).findings if each.id == id)
+
+
+def severities(snapshot):
+    return {each.id: each.severity.value for each in reversed(diagnose(snapshot).findings)}
+
+
+def advice(snapshot, id=None):
+    """Everything that the remedy of a finding, by default the cause, says."""
+    remedy = finding(snapshot, id or diagnose(snapshot).verdict.cause).remedy
+    steps = [line for step in remedy.steps for line in (getattr(step, "text", ""), *commands(step))]
+    return "\n".join([remedy.summary, *steps, *remedy.cautions])

@@ -1,0 +1,58 @@
+import sys
+
+import psutil
+
+from tfdoctor.probes import runner as runner_module
+from tfdoctor.probes.runner import MAX_LINES, Runner
+
+
+def python(code):
+    return [sys.executable, "-c", code]
+
+
+def is_gone(pid):
+    try:
+        psutil.Process(pid).wait(10)
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.TimeoutExpired:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_records_before_a_crash_are_kept_apart_from_noise():
+    run = Runner(20).run(
+        python("import os; print('noise\\n@tfdoctor {\"a\": 1}\\nlast', flush=True); os.kill(os.getpid(), 9)")
+    )
+    assert (run.facts, run.records[0].printed) == ({"a": 1}, ["noise"])
+    assert run.last_words == "killed by SIGKILL: last"
+
+
+def test_the_deadline_kills_grandchildren_too():
+    run = Runner(1).run(["sh", "-c", "sleep 600 & echo $!; wait"])
+    assert run.timed_out
+    assert is_gone(int(run.printed[0]))
+
+
+def test_a_grandchild_that_holds_the_pipe_is_not_a_hang():
+    run = Runner(600).run(["sh", "-c", "sleep 600 & exit 4"])
+    assert (run.timed_out, run.exit_code) == (False, 4)
+
+
+def test_a_flood_is_bounded():
+    run = Runner(0.5).run(["yes"])
+    assert (run.timed_out, len(run.printed)) == (True, MAX_LINES)
+
+
+def test_a_child_that_survives_sigkill_is_abandoned(monkeypatch):
+    monkeypatch.setattr(runner_module, "_kill", lambda child: None)  # only the kernel can really do this
+    runner = Runner(0.5)
+    run = runner.run(["sh", "-c", "echo $$; exec sleep 600"])
+    psutil.Process(int(run.printed[0])).kill()
+    assert runner.abandoned[0].startswith(f"process {run.printed[0]} ")
+
+
+def test_a_probe_that_raises_is_an_unknown_fact():
+    assert (
+        Runner(5).start("the bus", lambda: 1 / 0).result().reason.startswith("the bus could not be read: ZeroDivision")
+    )
