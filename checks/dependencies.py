@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tfdoctor.plugin import ERROR, INFO, Build, Finding, Snapshot, Stage, knowledge, known, numbers
 
-from .advice.packages import change_packages, limits, name_of, requirements, satisfies
-from .common import package
+from .advice.packages import change_packages, conda_install, limits, name_of, requirements, satisfies
+from .common import conda_package, package
 
 MODULE_OF = {"numpy": "numpy", "protobuf": "google"}
 
@@ -29,6 +29,8 @@ def clashes(snapshot: Snapshot, build: Build) -> Iterator[Finding]:
             spec = name + ",".join(filter(None, [limits(wanted), ceiling]))
             title = f"TensorFlow {build.version} cannot be imported with {name} {found.version}."
             remedy = change_packages(snapshot, f"Install a {name} that it can use", [spec], download="under 50 MB")
+            if conda_package(snapshot, name):
+                remedy = conda_install(snapshot, remedy.summary, [spec], "under 50 MB")
             yield Finding(id, ERROR, title, [why], remedy, Stage.IMPORT)
         elif found and not satisfies(found.version, wanted):
             yield Finding(f"{name}-mismatch", INFO, f"TensorFlow asks for {wanted}, and {found.version} is installed.")

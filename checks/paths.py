@@ -13,6 +13,7 @@ from tfdoctor.plugin import (
     Output,
     PathEntry,
     Remedy,
+    SetVariable,
     Snapshot,
     Summary,
     check,
@@ -91,9 +92,16 @@ def _malformed(snapshot: Snapshot, entry: PathEntry, flaw: str) -> Finding:
         ]
     elif "\r" in entry.text:
         steps = [ByHand("Give the file Unix line ends:", (("sed", "-i", r"s/\r$//", each.path),)) for each in setters]
+    if steps and "\r" not in entry.text:
+        steps.append(SetVariable(entry.variable, _corrected(snapshot, entry.variable)))
     evidence = [f"The entry is {entry.text!r}.", *([cite(each) for each in setters] or [unknown_origin("it")])]
     remedy = Remedy("Correct the line", tuple(steps)) if steps else None
     return Finding("path-entry-malformed", WARNING, f"An entry of {entry.variable} has {flaw}.", evidence, remedy)
+
+
+def _corrected(snapshot: Snapshot, variable: str) -> str:
+    unquoted = re.sub("[“”„‘’]", "", snapshot.variables.get(variable, ""))
+    return re.sub(r"(?<![^:])~(?=/)", lambda _: known(snapshot.machine).home, unquoted)
 
 
 def _syntax_errors(snapshot: Snapshot) -> Iterator[Finding]:

@@ -160,11 +160,14 @@ def _cpu_only(snapshot: Snapshot, build: Build, names: tuple[str, ...]) -> Findi
             snapshot, "Ask conda for the CUDA build", [f"tensorflow={short(conda.version)}.*=cuda*"], "about 3 GB"
         )
         return Finding("conda-cpu-variant", ERROR, "conda installed the CPU variant of TensorFlow.", evidence, remedy)
+    remedy = _gpu_build(snapshot, build.version, names)
     if build.distribution == "tensorflow" and numbers(build.version) < (2, 1):
         why = "Before 2.1, the package `tensorflow` is the CPU build, and the GPU build is `tensorflow-gpu`."
     elif build.distribution in (None, "tensorflow", "tensorflow-gpu", "tf-nightly"):
         why = "The official wheel of this name has CUDA, so this one was built from source without `--config=cuda`."
+        text = "Build it again with `--config=cuda`. Or uninstall it, which cannot be undone, and run tfdoctor again."
+        remedy = Remedy("Replace it with a CUDA build", (ByHand(text),))
     else:
         why = f"{build.distribution} is the CPU-only package."
     title = f"{build.distribution or 'TensorFlow'} {build.version} is built without CUDA, so it can never list a GPU."
-    return Finding("cpu-only-build", ERROR, title, [why, futile], _gpu_build(snapshot, build.version, names))
+    return Finding("cpu-only-build", ERROR, title, [why, futile], remedy)

@@ -53,6 +53,7 @@ class Selection:
     only: Collection[str] = ()
     skip: Collection[str] = ()
     ignore: Collection[str] = ()
+    stop_at_listing: bool = False  # import TensorFlow and list its GPUs, and run no op
 
     def validate(self, registry: Registry) -> None:
         reject_unknown("check", [*self.only, *self.skip], registry.names)
@@ -65,7 +66,8 @@ class Selection:
 
     def stages(self, registry: Registry) -> set[Stage]:
         chosen = [each for each in registry.checks if not self.leaves_out(each.name)]
-        return set() if self.quick else {stage for each in chosen for stage in each.stages}
+        stages = set() if self.quick else {stage for each in chosen for stage in each.stages}
+        return stages & set(_HIDES_GPUS) if self.stop_at_listing else stages
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ def _run(each: Check, snapshot: Snapshot, selection: Selection) -> tuple[CheckRe
         return replace(result, reason="not selected", deselected=True), []
     if selection.quick and each.stages:
         return replace(result, reason="--quick does not import TensorFlow"), []
+    if selection.stop_at_listing and each.stages and Stage.LISTING not in each.stages:
+        return replace(result, reason="no op was run"), []
     findings = []
     try:
         for item in each.judge(snapshot) or ():

@@ -18,13 +18,14 @@ def examine(
     timeout: float = DEFAULT_TIMEOUT,
     cpu_fallback: bool = False,
     environment: Mapping[str, str] | None = None,
+    stand_ins: Mapping[str, str] | None = None,
     progress: Progress = lambda _: None,
 ) -> Diagnosis:
     """With `cpu_fallback`, the stages run on the CPU when TensorFlow lists no GPU."""
     selection = selection or Selection()
     registry = load_registry()
     selection.validate(registry)
-    with Runner(timeout, environment) as runner:
+    with Runner(timeout, environment, stand_ins) as runner:
         target = choose_target(python, runner.environment)
         snapshot = collect(runner, target, selection.stages(registry), cpu_fallback, progress)
     return judge(snapshot, registry, selection)

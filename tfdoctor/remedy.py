@@ -11,6 +11,7 @@ class EditLine:
     line: int
     old: str
     new: str
+    as_root: bool = False  # the file is the system's
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class InstallPackages:
     program: str  # the installer's executable; for pip, the interpreter
     target: str  # the interpreter; for conda, the prefix
     install: tuple[str, ...] = ()
-    reinstall: tuple[str, ...] = ()  # their metadata is there and their files are not
-    remove: tuple[str, ...] = ()
+    remove: tuple[str, ...] = ()  # after the install, so that a failed download loses nothing
+    reinstall: tuple[str, ...] = ()  # last: their metadata is there and their files are not
     download: str = ""
 
 
@@ -75,3 +76,7 @@ class Remedy:
     summary: str
     steps: tuple[Step, ...] = ()
     cautions: tuple[str, ...] = ()
+
+
+def needs_root(step: Step) -> bool:
+    return isinstance(step, RunAsRoot | WriteAsRoot) or (isinstance(step, EditLine) and step.as_root)

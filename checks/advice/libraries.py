@@ -98,12 +98,11 @@ def displace(snapshot: Snapshot, winner: Library, better: Copy | None, summary: 
         if better and (not is_next or _is_relied_on(snapshot, folder)):
             return evidence, Remedy(summary, (expose(snapshot, [better]),))
         return evidence, Remedy(summary, tuple(steps))
-    if winner.source == "preloaded":
+    if winner.source == "preloaded" and (not better or winner.name in snapshot.variables.get("LD_PRELOAD", "")):
         text = f"Remove {winner.path} from LD_PRELOAD, or from the start-up hook that loads it."
         return ["It is loaded before TensorFlow is."], Remedy(summary, (ByHand(text),))
-    evidence = [
-        f"The loader finds it through {'its default folders' if winner.source == 'default' else winner.source}."
-    ]
+    routes = {"default": "its default folders", "preloaded": "a start-up hook"}
+    evidence = [f"The loader gets it through {routes.get(winner.source or '', winner.source)}."]
     if better:
         return evidence, Remedy(summary, (expose(snapshot, [better]),))
     text = f"Take {folder} out of /etc/ld.so.conf.d, or move {winner.path} away."

@@ -63,7 +63,7 @@ def change_packages(
     python = interpreter.executable
     if interpreter.externally_managed or not interpreter.writable:
         build = or_none(snapshot.build)
-        wanted = [*install, *reinstall]
+        wanted = list({name_of(each): each for each in (*reinstall, *install)}.values())
         if build and not any(name_of(each).startswith("tensorflow") for each in wanted):
             wanted.insert(0, f"{build.distribution or 'tensorflow'}=={build.version}")
         why = "belongs to the system's package manager" if interpreter.externally_managed else "is read-only for you"
@@ -76,7 +76,7 @@ def change_packages(
     else:
         text = "This environment has no pip, and uv is not on PATH. Add pip, then run tfdoctor again:"
         return Remedy(summary, (ByHand(text, ((python, "-m", "ensurepip"),)),))
-    step = InstallPackages(installer, program, python, tuple(install), tuple(reinstall), tuple(remove), download)
+    step = InstallPackages(installer, program, python, tuple(install), tuple(remove), tuple(reinstall), download)
     return Remedy(summary, (step,), tuple(_clashes(snapshot, install)))
 
 

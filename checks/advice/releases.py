@@ -46,7 +46,10 @@ def install_tensorflow(snapshot: Snapshot, keep: str | None = None, remove: Sequ
     if knowledge.behaves("built_on_numpy1", version):
         specs.append("numpy<2")
     summary = f"Install TensorFlow {version} with its CUDA libraries"
-    return change_packages(snapshot, summary, specs, remove=remove, download=ALL_OF_CUDA)
+    others = [name for name in remove if name != "tensorflow"]
+    # Removing another distribution deletes the files that it shares with this one.
+    restore = [f"tensorflow=={version}"] if others else []
+    return change_packages(snapshot, summary, specs, remove=others, reinstall=restore, download=ALL_OF_CUDA)
 
 
 def _is_installable(version: str) -> bool:

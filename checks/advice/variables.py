@@ -26,15 +26,18 @@ def same_folder(one: str, other: str) -> bool:
     return bool(one and other) and os.path.normpath(one) == os.path.normpath(other)
 
 
+def likeliest(setters: Iterable[Assignment]) -> list[Assignment]:
+    """A line inside a function is blamed only where no other explains the value."""
+    found = list(setters)
+    return [each for each in found if not each.in_function] or found
+
+
 def setters_of_entry(snapshot: Snapshot, variable: str, entry: str) -> list[Assignment]:
-    return [
-        each
-        for each in assignments(snapshot, variable)
-        if any(
-            same_folder(piece, entry.rstrip("\r"))
-            for piece in (*each.value.split(":"), *(p.written for p in each.pieces))
-        )
-    ]
+    def sets(assignment: Assignment) -> bool:
+        pieces = (*assignment.value.split(":"), *(piece.written for piece in assignment.pieces))
+        return any(same_folder(piece, entry.rstrip("\r")) for piece in pieces)
+
+    return likeliest(filter(sets, assignments(snapshot, variable)))
 
 
 def edit(assignment: Assignment, new: str | None) -> Step:
@@ -45,9 +48,9 @@ def edit(assignment: Assignment, new: str | None) -> Step:
         return ByHand("conda stores this variable with the environment. Remove it, then activate again:", (command,))
     if new is None:
         return ByHand(f"Correct {assignment.variable} at {place}.")
-    if not assignment.writable:
-        return ByHand(f"Ask the owner of the file to change {place} to:  {new.strip()}")
-    return EditLine(assignment.path, assignment.line, assignment.text, new)
+    if assignment.in_function:
+        return ByHand(f"A shell function sets {assignment.variable} at {place}. Correct it, or do not call it.")
+    return EditLine(assignment.path, assignment.line, assignment.text, new, as_root=not assignment.own_file)
 
 
 def remove_setting(assignment: Assignment) -> Step:

@@ -1,11 +1,11 @@
-"""`tfdoctor`, `tfdoctor bench` and `tfdoctor checks`."""
+"""The application, with `tfdoctor`, `tfdoctor bench` and `tfdoctor checks`."""
 
 from typing import Annotated
 
 import typer
 
 from tfdoctor import __version__
-from tfdoctor.cli import options, output
+from tfdoctor.cli import fix, options, output
 from tfdoctor.diagnosis import Diagnosis, Selection
 from tfdoctor.errors import InputError
 from tfdoctor.examine import DEFAULT_TIMEOUT, examine
@@ -56,7 +56,7 @@ def diagnose(
     selection = Selection(quick, options.names(only), options.names(skip), options.names(ignore))
     with output.live_progress() as progress:
         diagnosis = examine(python, selection, timeout=timeout, progress=progress)
-    _print(diagnosis, json, verbose)
+    _print(diagnosis, python, json, verbose)
     raise typer.Exit(diagnosis.exit_code(fail_on))
 
 
@@ -74,6 +74,9 @@ def _pass_down(context: typer.Context) -> None:
     context.default_map = {name: given}
 
 
+app.command()(fix.fix)
+
+
 @app.command()
 def bench(
     python: options.Python = None,
@@ -87,7 +90,7 @@ def bench(
     selection = Selection(only=BENCH_CHECKS, ignore=options.names(ignore))
     with output.live_progress() as progress:
         diagnosis = examine(python, selection, timeout=timeout, cpu_fallback=True, progress=progress)
-    _print(diagnosis, json, verbose)
+    _print(diagnosis, python, json, verbose)
     raise typer.Exit(1 if diagnosis.verdict.gpus == 0 else diagnosis.exit_code(fail_on))
 
 
@@ -113,8 +116,8 @@ def checks(json: options.Json = False, verbose: options.Verbose = False) -> None
     output.show(page)
 
 
-def _print(diagnosis: Diagnosis, json: bool, verbose: bool) -> None:
+def _print(diagnosis: Diagnosis, python: str | None, json: bool, verbose: bool) -> None:
     if json:
         output.write_json(document.to_document(diagnosis))
     else:
-        output.show(terminal.render(diagnosis, output.width(), verbose))
+        output.show(terminal.render(diagnosis, output.width(), verbose, output.fix_command(python)))

@@ -58,6 +58,8 @@ def main():
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash is a finding, not a file to leave behind
+    if os.environ.get("TFDOCTOR_REHEARSED_HOOK"):
+        __import__(os.environ["TFDOCTOR_REHEARSED_HOOK"])  # as the .pth file of a fix would
     here = os.path.dirname(os.path.realpath(__file__))
     others = [entry for entry in sys.path if os.path.realpath(entry) != here]
     sys.path[:] = [here] + others

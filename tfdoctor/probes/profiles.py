@@ -25,7 +25,9 @@ USER_FILES = {
     "fish": (".config/fish/conf.d/*.fish", ".config/fish/config.fish"),
     "tcsh": (".cshrc", ".tcshrc", ".login"),
 }
+SYSTEM_FOLDERS = ("/etc/", "/usr/share/", "/usr/lib/")
 MAX_FILES = 200
+_FUNCTION = re.compile(r"(\s*)(?:function\s+[\w.:-]+|[\w.:-]+\s*\(\s*\))")
 
 
 def probe_path_entries(variables: Mapping[str, str]) -> tuple[PathEntry, ...]:
@@ -47,7 +49,7 @@ def probe_profiles(runner: Runner, home: str, prefix: str) -> Profiles:
         *(os.path.join(glob.escape(home), name) for name in user_files if home),
         *(os.path.join(glob.escape(prefix), name) for name in ("bin/activate", "etc/conda/activate.d/*.sh") if prefix),
     ]
-    reader = _Reader(runner.environment)
+    reader = _Reader(runner.environment, runner.stand_ins)
     for pattern in patterns:
         for path in sorted(glob.glob(pattern)):
             reader.read(path)
@@ -66,13 +68,16 @@ def syntax_fault(runner: Runner, path: str) -> SyntaxFault | None:
     if bash is None:
         return None
     # extglob: a profile may turn it on for itself, which -n would not see.
-    run = runner.run([bash, "-O", "extglob", "-n", path], variables={"BASH_ENV": None, "LC_ALL": "C"})
+    run = runner.run(
+        [bash, "-O", "extglob", "-n", runner.stand_ins.get(path, path)], variables={"BASH_ENV": None, "LC_ALL": "C"}
+    )
     found = re.search(r": line (\d+): (.*)", "\n".join(run.printed))
     return SyntaxFault(path, int(found[1]), found[2]) if found and run.exit_code else None
 
 
 class _Reader:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], stand_ins: Mapping[str, str]) -> None:
+        self._stand_ins = stand_ins
         self.files: list[str] = []
         self.assignments: list[Assignment] = []
         self.exported = {"PATH"}
@@ -84,15 +89,21 @@ class _Reader:
             return
         self._seen.add(os.path.realpath(path))
         self.files.append(path)
-        previous = ""
-        for number, line in enumerate(read_text(path).split("\n"), 1):
+        previous, function_end = "", None
+        for number, line in enumerate(read_text(self._stand_ins.get(path, path)).split("\n"), 1):
             line = line.removesuffix("\r")
             if not line.strip() or line.lstrip().startswith("#"):
                 continue
+            opened = None if function_end else _FUNCTION.match(line)
+            if opened:
+                function_end = re.compile(rf"{opened[1]}(\}}|end\b)")
             if re.search(r"=|export|setenv|set |source|\. ", line):
                 opens_block = bool(re.search(r"(\b(then|else|do)|[{(|&\\])\s*(#.*)?$", previous))
+                place = Assignment("", path, number, line, opens_block=opens_block, in_function=bool(function_end))
                 for statement in shell_syntax.statements(line):
-                    self._read_statement(statement, Assignment("", path, number, line, opens_block=opens_block))
+                    self._read_statement(statement, place)
+            if function_end and (function_end.match(line) or (opened and re.search(r"[;\s]\}\s*(#.*)?$", line))):
+                function_end = None
             previous = line
 
     def _read_statement(self, statement: shell_syntax.Statement, place: Assignment) -> None:
@@ -120,7 +131,7 @@ class _Reader:
                         keeps_old_value=setting.appends or bool(re.search(rf"\$\{{?{name}\b", written)),
                         undefined=tuple(each for each in used if each != name and not self._values.get(each)),
                         spaced=setting.spaced,
-                        writable=os.access(place.path, os.W_OK),
+                        own_file=os.access(place.path, os.W_OK) and not place.path.startswith(SYSTEM_FOLDERS),
                         syntax={"set": "fish", "setenv": "csh"}.get(command, "sh"),
                     )
                 )

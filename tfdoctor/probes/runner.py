@@ -82,7 +82,10 @@ class Task(Generic[T]):
 
 
 class Runner:
-    def __init__(self, timeout: float, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, timeout: float, environment: Mapping[str, str] | None = None, stand_ins: Mapping[str, str] | None = None
+    ) -> None:
+        self.stand_ins = stand_ins or {}  # in a rehearsal, the edited copy to read for each start-up file
         self.timeout = timeout
         self.environment = dict(os.environ if environment is None else environment)
         self.abandoned: list[str] = []

@@ -1,1 +1,1 @@
-"""Remedies as commands."""
+"""Remedies as commands, as a plan and as a script; rehearsed, applied and undone."""

@@ -1,5 +1,7 @@
 """Each step as the exact commands that a person would type."""
 
+from collections.abc import Iterable
+
 from tfdoctor.remedies.quoting import command_line, quote
 from tfdoctor.remedy import (
     EditLine,
@@ -16,7 +18,10 @@ from tfdoctor.remedy import (
 def installer_commands(step: InstallPackages) -> list[list[str]]:
     if step.installer == "conda":
         where = ["--yes", "--prefix", step.target]
-        remove, install = [step.program, "remove", *where], [step.program, "install", *where, "-c", "conda-forge"]
+        remove, install = (
+            [step.program, "remove", "--force", *where],
+            [step.program, "install", *where, "-c", "conda-forge"],
+        )
         force = ["--force-reinstall"]
     elif step.installer == "uv":
         remove, install = ([step.program, "pip", verb, "--python", step.target] for verb in ("uninstall", "install"))
@@ -24,7 +29,7 @@ def installer_commands(step: InstallPackages) -> list[list[str]]:
     else:
         remove, install = [step.program, "-m", "pip", "uninstall", "-y"], [step.program, "-m", "pip", "install"]
         force = ["--force-reinstall", "--no-deps"]
-    groups = ((remove, step.remove), ([*install, *force], step.reinstall), (install, step.install))
+    groups = ((install, step.install), (remove, step.remove), ([*install, *force], step.reinstall))
     return [[*command, *names] for command, names in groups if names]
 
 
@@ -32,7 +37,8 @@ def commands(step: Step, is_root: bool = False) -> list[str]:
     sudo = "" if is_root else "sudo "
     if isinstance(step, EditLine):
         replacement = step.new.replace("\\", "\\\\")
-        return [command_line(["sed", "-i", "--follow-symlinks", f"{step.line}c\\{replacement}", step.path])]
+        sed = ["sed", "-i", "--follow-symlinks", f"{step.line}c\\{replacement}", step.path]
+        return [(sudo if step.as_root else "") + command_line(sed)]
     if isinstance(step, SetVariable):
         return [f"unset {quote(step.name)}" if step.value is None else f"export {quote(step.name)}={quote(step.value)}"]
     if isinstance(step, ExposeLibraries):
@@ -51,3 +57,14 @@ def commands(step: Step, is_root: bool = False) -> list[str]:
 def xla_flag(folder: str) -> str:
     """XLA splits its flags at spaces, and honours quotes after the equals sign."""
     return "--xla_gpu_cuda_data_dir=" + (f'"{folder}"' if any(map(str.isspace, folder)) else folder)
+
+
+def terminal_updates(steps: Iterable[Step]) -> list[str]:
+    """The lines that bring an open terminal up to date after these steps."""
+    steps = list(steps)
+    last = {step.name: step for step in steps if isinstance(step, SetVariable)}
+    edits = [step for step in steps if isinstance(step, EditLine) and not any(name in step.old for name in last)]
+    reread = [
+        each.new.strip() if each.new.lstrip().startswith("export ") else f"source {quote(each.path)}" for each in edits
+    ]
+    return list(dict.fromkeys([*(line for step in last.values() for line in commands(step)), *reread]))

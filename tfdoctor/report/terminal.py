@@ -6,6 +6,7 @@ from tfdoctor.finding import Finding, Severity
 from tfdoctor.remedies.commands import commands
 from tfdoctor.remedy import (
     ByHand,
+    EditLine,
     ExposeLibraries,
     InstallPackages,
     Remedy,
@@ -13,7 +14,7 @@ from tfdoctor.remedy import (
     SetVariable,
     SetXlaRoot,
     Step,
-    WriteAsRoot,
+    needs_root,
 )
 from tfdoctor.report.page import Page
 from tfdoctor.snapshot.execution import Outcome, Stage
@@ -23,7 +24,7 @@ TITLE_COLUMN = 16
 NARROW = 60
 
 
-def render(diagnosis: Diagnosis, width: int = 100, verbose: bool = False) -> Page:
+def render(diagnosis: Diagnosis, width: int = 100, verbose: bool = False, fix_command: str | None = None) -> Page:
     machine = or_none(diagnosis.snapshot.machine)
     page = Page(width, machine.home if machine else "")
     if interpreter := or_none(diagnosis.snapshot.interpreter):
@@ -44,9 +45,9 @@ def render(diagnosis: Diagnosis, width: int = 100, verbose: bool = False) -> Pag
                 page.prose("The fix above covers this.", "green", 2)
             elif finding.remedy:
                 steps_shown.update(finding.remedy.steps)
-                _remedy(page, finding.remedy, bool(machine and machine.is_root))
+                _remedy(page, finding.remedy, bool(machine and machine.is_root), fix_command)
     page.blank()
-    page.prose(*conclusion(diagnosis))
+    page.prose(*conclusion(diagnosis, verbose))
     for note in (each for each in diagnosis.findings if each.id == "prediction-differs" and not verbose):
         page.prose(note.title, "dim")
     return page
@@ -107,7 +108,7 @@ def needs(remedy: Remedy) -> str:
     """What a remedy costs, as "no root, no download"."""
     if all(isinstance(step, ByHand | SetVariable) for step in remedy.steps):
         return ""
-    root = any(isinstance(step, RunAsRoot | WriteAsRoot) for step in remedy.steps)
+    root = any(map(needs_root, remedy.steps))
     downloads = [step.download for step in remedy.steps if isinstance(step, InstallPackages)]
     parts = ["root" if root else "no root"]
     parts += [f"downloads {downloads[0] or 'packages'}"] if downloads else [] if root else ["no download"]
@@ -115,28 +116,37 @@ def needs(remedy: Remedy) -> str:
     return ", ".join(parts)
 
 
-def _remedy(page: Page, remedy: Remedy, is_root: bool) -> None:
+def _remedy(page: Page, remedy: Remedy, is_root: bool, fix_command: str | None) -> None:
     page.blank()
     cost = needs(remedy)
     page.prose(f"Fix{f' ({cost})' if cost else ''}: {remedy.summary}.", "green", 2)
+    automatic = any(
+        isinstance(step, EditLine | ExposeLibraries | SetXlaRoot | InstallPackages) for step in remedy.steps
+    )
+    if fix_command and automatic and not any(map(needs_root, remedy.steps)):
+        page.command(fix_command)
+        page.prose("Or yourself:", "dim", 2)
     for step in remedy.steps:
-        if isinstance(step, ByHand):
-            page.prose(step.text, indent=2)
-        elif isinstance(step, ExposeLibraries | SetXlaRoot | SetVariable):
-            page.prose("For this terminal:", indent=2)
-        for line in commands(step, is_root):
-            page.command(line)
-        if isinstance(step, RunAsRoot) and step.reboot and step.commands:
-            page.prose("Then reboot.", indent=2)
+        add_step(page, step, is_root, 2)
     for caution in remedy.cautions:
         page.prose(caution, "yellow", 2)
 
 
-def conclusion(diagnosis: Diagnosis) -> tuple[str, str]:
+def add_step(page: Page, step: Step, is_root: bool, indent: int) -> None:
+    if isinstance(step, ByHand):
+        page.prose(step.text, indent=indent)
+    note = "  # this terminal only" if isinstance(step, ExposeLibraries | SetXlaRoot | SetVariable) else ""
+    for line in commands(step, is_root):
+        page.command(line + note, indent + 2)
+    if isinstance(step, RunAsRoot) and step.reboot and step.commands:
+        page.prose("Then reboot.", indent=indent)
+
+
+def conclusion(diagnosis: Diagnosis, verbose: bool) -> tuple[str, str]:
     verdict = diagnosis.verdict
     notes = sum(each.severity is Severity.INFO for each in diagnosis.findings)
     tail = f" Ignored: {', '.join(diagnosis.ignored)}." if diagnosis.ignored else ""
-    tail += f" {notes} {'note' if notes == 1 else 'notes'} with -v." if notes else ""
+    tail += f" {notes} {'note' if notes == 1 else 'notes'} with -v." if notes and not verbose else ""
     if verdict.status is Status.BROKEN:
         return f"Not ready. The cause: {verdict.cause}.{tail}", "bold red"
     if verdict.status is Status.UNKNOWN:
@@ -148,7 +158,7 @@ def conclusion(diagnosis: Diagnosis) -> tuple[str, str]:
     execution = or_none(diagnosis.snapshot.execution)
     if not execution:
         return f"Ready: TensorFlow will list {gpus}. That is a prediction; no op was run.{tail}", "bold green"
-    proven = all(each.outcome is Outcome.OK for each in execution.of(Stage.PLACEMENT))
+    proven = {each.outcome for each in execution.of(Stage.PLACEMENT)} == {Outcome.OK}
     return (
         "Ready: TensorFlow lists "
         f"{gpus}{' and computes correctly there' if proven and not diagnosis.ignored else ''}.{tail}",

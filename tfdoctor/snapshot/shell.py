@@ -34,7 +34,8 @@ class Assignment:
     opens_block: bool = False  # the first command of an if, a loop or a function, which may not be left empty
     undefined: tuple[str, ...] = ()  # variables that it uses before anything sets them
     spaced: bool = False  # NAME = VALUE
-    writable: bool = True
+    in_function: bool = False  # it runs only if something calls the function
+    own_file: bool = True  # this user's to change, and not the system's
     syntax: str = "sh"
 
 

@@ -1,0 +1,37 @@
+"""`tfdoctor fix`: its options. The work is in fixing.py, which a diagnosis never imports."""
+
+from typing import Annotated
+
+import typer
+
+from tfdoctor.cli import options
+from tfdoctor.errors import InputError
+from tfdoctor.examine import DEFAULT_TIMEOUT
+
+
+def fix(
+    python: options.Python = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Apply the plan without asking.")] = False,
+    only: Annotated[list[str] | None, typer.Option(metavar="ID", help="Fix just these findings.")] = None,
+    ignore: options.Ignore = None,
+    script: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Write the plan as a bash script (- for standard output), and change nothing."
+        ),
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the last fix.")] = False,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+) -> None:
+    """Show a plan that cures the findings, ask, apply it, and check the result with TensorFlow.
+
+    Steps that need root are never run; --script writes them down. Exit code 0 means that the host is ready.
+    """
+    from tfdoctor.cli.fixing import Fixer, undo_last
+
+    if undo and (script is not None or only or ignore):
+        raise InputError("--undo takes back a whole fix, and goes with neither --script, --only nor --ignore")
+    if undo:
+        raise typer.Exit(undo_last(python, yes))
+    fixer = Fixer(python, options.names(only), options.names(ignore), timeout)
+    raise typer.Exit(fixer.run(yes) if script is None else fixer.write_script(script))

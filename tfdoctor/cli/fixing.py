@@ -1,0 +1,178 @@
+"""The conversation of `tfdoctor fix`: plan, ask, apply, diagnose again."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+
+from tfdoctor.cli import output
+from tfdoctor.diagnosis import Diagnosis, Selection, Status
+from tfdoctor.errors import InputError
+from tfdoctor.examine import examine
+from tfdoctor.facts import or_none
+from tfdoctor.probes.files import read_text
+from tfdoctor.probes.interpreter import choose_target
+from tfdoctor.registry import load_registry
+from tfdoctor.remedies import undo
+from tfdoctor.remedies.apply import carry_out
+from tfdoctor.remedies.commands import terminal_updates
+from tfdoctor.remedies.journal import Record, latest_record
+from tfdoctor.remedies.plan import Action, Plan, lasting_variables, with_variables
+from tfdoctor.remedies.quoting import command_line
+from tfdoctor.remedies.rehearse import rehearsed_plan
+from tfdoctor.remedies.script import SIGNATURE, to_script
+from tfdoctor.remedies.writes import StepFailed, write_atomically
+from tfdoctor.remedy import Step
+from tfdoctor.report import terminal
+from tfdoctor.report.page import Page, printable
+from tfdoctor.report.plan import done, render_plan
+
+MAX_ROUNDS = 6
+
+
+def _say(text: str, style: str = "", commands: Sequence[str] = ()) -> None:
+    page = Page(output.width(), os.environ.get("HOME", ""))
+    page.prose(text, style)
+    for command in commands:
+        page.command(command)
+    output.show(page)
+
+
+def _can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def _ask(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+class Fixer:
+    def __init__(self, python: str | None, only: Sequence[str], ignore: Sequence[str], timeout: float) -> None:
+        Selection(ignore=only).validate(load_registry())
+        self._python, self._only, self._ignore, self._timeout = python, only, ignore, timeout
+        self._environment = dict(os.environ)  # as a new terminal will have it
+        self._record = Record.new(self._environment, choose_target(python, self._environment).executable)
+        self._applied: list[Action] = []
+        self._steps: list[Step] = []
+
+    def write_script(self, destination: str) -> int:
+        if destination != "-":
+            _check_destination(destination)
+        text = to_script(self._plan()[1])
+        if destination in ("-", "/dev/stdout"):
+            output.write(text)
+            return 0
+        try:
+            write_atomically(destination, text.encode(), 0o755)
+        except OSError as error:
+            raise InputError(f"--script {destination}: {error.strerror}") from None
+        _say("Nothing has been changed. Read the script, then run it:", commands=[command_line(["bash", destination])])
+        return 0
+
+    def run(self, yes: bool) -> int:
+        try:
+            return self._rounds(yes)
+        except StepFailed as failure:
+            _say(f"Stopped: {failure}.", "bold red")
+            return 1
+        except (KeyboardInterrupt, SystemExit):
+            _say("Interrupted.", "bold red")
+            raise
+        finally:
+            self._say_what_changed()
+
+    def _rounds(self, yes: bool) -> int:
+        for round in range(MAX_ROUNDS + 1):
+            diagnosis, plan = self._plan()
+            pending = [action for cure in plan.cures for action in plan.actions(cure)]
+            stuck = bool(pending) and (round == MAX_ROUNDS or all(action in self._applied for action in pending))
+            if plan.cures and not stuck:
+                heading = f"{'Next, for' if round else 'The plan for'} {self._record.python}:"
+                output.show(
+                    render_plan(plan, output.width(), heading, output.fix_command(self._python, "--script", "fix.sh"))
+                )
+            if stuck or not pending:
+                return self._conclude(diagnosis, explained=bool(plan.cures) and not stuck)
+            if not yes and not (_can_ask() and _ask("Apply the steps that tfdoctor can do?")):
+                hint = "" if _can_ask() else " There is no terminal to ask on; --yes applies the plan."
+                _say(f"{'Nothing more' if round else 'Nothing'} was changed.{hint}")
+                return diagnosis.exit_code()
+            self._apply(plan)
+        raise AssertionError("the last round is always stuck or done")
+
+    def _plan(self) -> tuple[Diagnosis, Plan]:
+        with output.live_progress() as progress:
+
+            def look(environment: Mapping[str, str], stand_ins: Mapping[str, str], with_tensorflow: bool) -> Diagnosis:
+                selection = Selection(quick=not with_tensorflow, ignore=self._ignore, stop_at_listing=True)
+                return examine(
+                    self._python,
+                    selection,
+                    timeout=self._timeout,
+                    environment=environment,
+                    stand_ins=stand_ins,
+                    progress=progress,
+                )
+
+            diagnosis = look(self._environment, {}, True)
+            return diagnosis, rehearsed_plan(diagnosis, self._environment, look, self._only)
+
+    def _apply(self, plan: Plan) -> None:
+        for cure in plan.cures:
+            for action in plan.actions(cure):
+                carry_out(action, plan.snapshot, self._record, self._environment)
+                self._applied.append(action)
+                _say(f"✓ {done(action)}", "green")
+            if cure.is_automatic:
+                self._steps += cure.remedy.steps
+                self._environment = with_variables(self._environment, lasting_variables([cure]))
+        _say("")
+
+    def _conclude(self, diagnosis: Diagnosis, explained: bool) -> int:
+        ready = diagnosis.verdict.status is Status.READY
+        if ready or explained:
+            if ready and not self._applied and not explained:
+                _say("There is nothing to fix.")
+            _say(*terminal.conclusion(diagnosis, verbose=True))
+        else:
+            output.show(terminal.render(diagnosis, output.width()))
+        if ready and or_none(diagnosis.snapshot.execution) and self._applied:
+            _say("`tfdoctor` goes on to run kernels and a benchmark.", "dim")
+        return diagnosis.exit_code()
+
+    def _say_what_changed(self) -> None:
+        if updates := terminal_updates(self._steps):
+            _say("This terminal still has the old value. Open a new one, or run:", "yellow", updates)
+        if self._record.entries():
+            _say("To take the changes back:", commands=[output.fix_command(self._python, "--undo")])
+
+
+def _check_destination(path: str) -> None:
+    if path == "/dev/stdout":
+        return
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"--script {path}: this is not a regular file")
+    if os.path.isfile(path) and os.path.getsize(path) and not read_text(path, 200).startswith(SIGNATURE):
+        raise InputError(f"--script {path}: this file exists and is not a script of tfdoctor's; choose another name")
+    if not path or not os.path.isdir(os.path.dirname(os.path.abspath(path))):
+        raise InputError(f"--script {path!r}: there is no such folder")
+
+
+def undo_last(python: str | None, yes: bool) -> int:
+    record = latest_record(os.environ, python and choose_target(python, os.environ).executable)
+    if record is None:
+        _say("There is no fix to undo.")
+        return 0
+    if not yes and _can_ask():
+        for entry in reversed(record.entries()):
+            print(printable(undo.describe(entry)), file=sys.stderr)
+        if not _ask(f"Undo the last fix of {printable(record.python)}?"):
+            _say("Nothing was changed.")
+            return 1
+    refused = False
+    for what, refusal in undo.undo(record, os.environ):
+        _say(f"✗ {what}: not done, as {refusal}" if refusal else f"✓ {what}", "red" if refusal else "green")
+        refused = refused or bool(refusal)
+    if refused:
+        _say(f"What was not done stays in {record.folder}. Delete that folder to give it up.")
+    return int(refused)

@@ -1,0 +1,157 @@
+"""One ordered plan for all findings, the least invasive cure first."""
+
+import enum
+import os
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+from tfdoctor.diagnosis import Diagnosis
+from tfdoctor.facts import or_none
+from tfdoctor.finding import Finding
+from tfdoctor.remedies.hook import PTH_TEXT, Hook
+from tfdoctor.remedy import (
+    ByHand,
+    EditLine,
+    ExposeLibraries,
+    InstallPackages,
+    Remedy,
+    SetVariable,
+    SetXlaRoot,
+    Step,
+    needs_root,
+)
+from tfdoctor.snapshot import Snapshot
+
+
+class Kind(enum.IntEnum):
+    LOCAL = 0  # paths and variables
+    INSTALL = 1
+    ROOT = 2
+    MANUAL = 3
+
+
+@dataclass(frozen=True)
+class WriteFile:
+    path: str
+    text: str
+
+
+Action = EditLine | WriteFile | InstallPackages
+
+
+@dataclass(frozen=True)
+class Cure:
+    findings: tuple[Finding, ...]
+    remedy: Remedy
+    kind: Kind
+    tested: bool = False
+    trial: str = ""  # what happened in the rehearsal
+
+    @property
+    def ids(self) -> list[str]:
+        return list(dict.fromkeys(finding.id for finding in self.findings))
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.kind <= Kind.INSTALL
+
+    @property
+    def variables(self) -> list[SetVariable]:
+        return [step for step in self.remedy.steps if isinstance(step, SetVariable)]
+
+
+@dataclass(frozen=True)
+class Plan:
+    snapshot: Snapshot
+    cures: tuple[Cure, ...]
+    hook: Hook | None  # as it will be once the plan is applied
+
+    def actions(self, cure: Cure) -> list[Action]:
+        """What `fix` itself does for a cure. Each file is written once, by the first cure that needs it."""
+        if not cure.is_automatic:
+            return []
+        earlier = [
+            step for each in self.cures[: self.cures.index(cure)] if each.is_automatic for step in each.remedy.steps
+        ]
+        edited = {(step.path, step.line) for step in earlier if isinstance(step, EditLine)}
+        actions: list[Action] = []
+        for step in cure.remedy.steps:
+            if isinstance(step, EditLine) and (step.path, step.line) not in edited:
+                actions.append(replace(step, new=self._last_edit(step).new))
+            elif isinstance(step, InstallPackages):
+                actions.append(step)
+        if self.hook and uses_hook(cure.remedy.steps) and not uses_hook(earlier):
+            actions += [WriteFile(self.hook.module_path, self.hook.source()), WriteFile(self.hook.pth_path, PTH_TEXT)]
+        return actions
+
+    def _last_edit(self, first: EditLine) -> EditLine:
+        steps = [step for each in self.cures if each.is_automatic for step in each.remedy.steps]
+        return [
+            step for step in steps if isinstance(step, EditLine) and (step.path, step.line) == (first.path, first.line)
+        ][-1]
+
+
+def uses_hook(steps: Iterable[Step]) -> bool:
+    return any(isinstance(step, ExposeLibraries | SetXlaRoot) for step in steps)
+
+
+def is_of_paths(remedy: Remedy) -> bool:
+    """Whether a child process can try it out."""
+    return any(isinstance(step, EditLine | SetVariable | ExposeLibraries | SetXlaRoot) for step in remedy.steps)
+
+
+def kind_of(remedy: Remedy, can_hook: bool) -> Kind:
+    steps = remedy.steps
+    if any(map(needs_root, steps)):
+        return Kind.ROOT
+    if any(isinstance(step, InstallPackages) for step in steps):
+        return Kind.INSTALL
+    if uses_hook(steps):
+        return Kind.LOCAL if can_hook else Kind.MANUAL
+    return Kind.LOCAL if any(isinstance(step, EditLine) for step in steps) else Kind.MANUAL
+
+
+def cures_for(diagnosis: Diagnosis, can_hook: bool, only: Collection[str] = ()) -> list[Cure]:
+    cures: list[Cure] = []
+    for finding in diagnosis.findings:
+        remedy = finding.remedy
+        if not remedy or not remedy.steps or (only and finding.id not in only):
+            continue
+        covering = next((each for each in cures if set(remedy.steps) <= set(each.remedy.steps)), None)
+        if covering:
+            cures[cures.index(covering)] = replace(covering, findings=(*covering.findings, finding))
+        else:
+            cures.append(Cure((finding,), remedy, kind_of(remedy, can_hook)))
+    replacing = [each for each in cures if _replaces_tensorflow(each, diagnosis.snapshot)]
+    if replacing:  # what the present build needs is then beside the point
+        moot = [each for each in cures if each.kind is Kind.INSTALL or uses_hook(each.remedy.steps)]
+        merged = replace(replacing[0], findings=tuple(finding for each in moot for finding in each.findings))
+        cures = [merged, *(each for each in cures if each not in moot)]
+    return sorted(cures, key=lambda each: each.kind)
+
+
+def _replaces_tensorflow(cure: Cure, snapshot: Snapshot) -> bool:
+    build = or_none(snapshot.build)
+    specs = [spec for step in cure.remedy.steps if isinstance(step, InstallPackages) for spec in step.install]
+    versions = [found[1] for spec in specs if (found := re.fullmatch(r"tensorflow(?:\[.*\])?==(.*)", spec))]
+    return bool(build and versions and build.version not in versions)
+
+
+def with_variables(environment: dict[str, str], steps: Iterable[SetVariable]) -> dict[str, str]:
+    merged = {**environment, **{step.name: step.value for step in steps}}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def lasting_variables(cures: Iterable[Cure]) -> list[SetVariable]:
+    """The values that a new terminal will have, once these cures are applied."""
+    whole = [each for each in cures if each.is_automatic and not any(isinstance(s, ByHand) for s in each.remedy.steps)]
+    return [step for each in whole for step in each.variables]
+
+
+def metadata_folder(step: InstallPackages, snapshot: Snapshot) -> str:
+    """Where the installer keeps the record of what is installed."""
+    interpreter = or_none(snapshot.interpreter)
+    if step.installer == "conda" or not interpreter:
+        return os.path.join(step.target, "conda-meta")
+    return interpreter.site_packages

@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# Functions for a fix script. A script gets those that it uses; each starts at a line "## NAME [NEEDS...]".
+
+## say
+say() { printf '%s\n' "$@" >&2; }
+
+## stop say
+stop() {
+    say "Stopped: $1" 'The steps above this one are done.'
+    if [[ -d ${record:-} ]]; then say 'To take them back: tfdoctor fix --undo'; fi
+    exit 1
+}
+trap 'stop "a step failed."' ERR
+trap 'stop "interrupted."' INT TERM
+
+## new_entry
+# The undo record, for "tfdoctor fix --undo".
+record=${XDG_STATE_HOME:-$HOME/.local/state}/tfdoctor/undo/$(date +%s%N)
+entries=0
+new_entry() {
+    if [[ ! -d $record ]]; then
+        mkdir -p -- "$record"
+        chmod 700 -- "$record"
+        echo 1 >"$record/format"
+        printf %s "$python" >"$record/python"
+    fi
+    entries=$((entries + 1))
+    printf -v entry '%s/%03d' "$record" "$entries"
+}
+
+## write_file new_entry
+# write_file FILE: replaces it with standard input in one move, keeping its mode, its owner and any symlink.
+write_file() {
+    local content target temporary
+    content=$(mktemp)
+    cat >"$content"
+    if ! cmp -s -- "$content" "$1"; then
+        new_entry
+        if [[ -e $1 ]]; then cat -- "$1" >"$entry.before"; fi
+        cat -- "$content" >"$entry.after"
+        printf %s "$1" >"$entry.path"
+        mkdir -p -- "${1%/*}"
+        IFS= read -r -d '' target < <(readlink -fz -- "$1")
+        temporary=$(mktemp -- "${target%/*}/.tfdoctor-XXXXXX")
+        if [[ -e $target ]]; then cp -p -- "$target" "$temporary"; else chmod 644 -- "$temporary"; fi
+        cat -- "$content" >"$temporary"
+        mv -f -- "$temporary" "$target"
+    fi
+    rm -f -- "$content"
+}
+
+## edited stop
+# edited FILE NUMBER OLD NEW: prints the file with that one line replaced, if it still reads OLD or NEW.
+edited() {
+    local LC_ALL=C line mark=''
+    line=$(sed -n "$2p" <"$1")
+    line=${line%$'\r'}
+    if [[ $line == $'\xef\xbb\xbf'* ]]; then mark=$'\xef\xbb\xbf'; fi
+    [[ $line == "$mark$3" || $line == "$mark$4" ]] || stop "line $2 of $1 is not what it was when this script was made."
+    head -n "$(($2 - 1))" <"$1"
+    printf %s "$mark$4"
+    tail -n "+$2" <"$1" | tail -c "+$((${#line} + 1))"
+}
+
+## edit_line edited write_file
+edit_line() {
+    local copy
+    copy=$(mktemp)
+    edited "$@" >"$copy"
+    write_file "$1" <"$copy"
+    rm -f -- "$copy"
+}
+
+## change_packages new_entry
+list_packages() {
+    local file
+    for file in "$1"/*.dist-info "$1"/*.egg-info "$1"/*.json; do
+        if [[ -e $file ]]; then printf '%s\n' "${file##*/}"; fi
+    done
+}
+# note_packages FOLDER INSTALLER PROGRAM TARGET: records what is installed, ahead of change_packages.
+note_packages() {
+    new_entry
+    packages=$1
+    list_packages "$1" >"$entry.before"
+    printf '%s\0' "$2" "$3" "$4" >"$entry.installer"
+    printf %s "$1" >"$entry.path"
+}
+change_packages() {
+    local status=0
+    rm -f -- "$entry.after"
+    "$@" </dev/null || status=$?
+    list_packages "$packages" >"$entry.after"
+    return "$status"
+}
+
+## as_root
+as_root() { if ((EUID == 0)); then "$@"; else sudo -- "$@"; fi; }
+
+## edit_line_as_root edited as_root
+edit_line_as_root() {
+    local copy
+    copy=$(mktemp)
+    edited "$@" >"$copy"
+    if ! cmp -s -- "$copy" "$1"; then
+        local target
+        IFS= read -r -d '' target < <(readlink -fz -- "$1")
+        as_root cp -p -- "$target" "$target.before-tfdoctor"
+        as_root cp -p -- "$target" "$target.tfdoctor-new"
+        as_root cp -- "$copy" "$target.tfdoctor-new"
+        as_root mv -f -- "$target.tfdoctor-new" "$target"
+    fi
+    rm -f -- "$copy"
+}

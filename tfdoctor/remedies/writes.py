@@ -1,0 +1,60 @@
+"""Changes to files that either happen whole or not at all."""
+
+import codecs
+import contextlib
+import os
+import shutil
+import tempfile
+
+from tfdoctor.remedy import EditLine
+
+NEW_FILE_MODE = 0o644
+
+
+class StepFailed(Exception):
+    """A step could not be carried out. The message says why."""
+
+
+def read_or_none(path: str) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except FileNotFoundError:
+        return None
+
+
+def write_atomically(path: str, data: bytes, new_mode: int = NEW_FILE_MODE) -> None:
+    """An existing file keeps its mode, its owner and any symlink that leads to it."""
+    target = os.path.realpath(path)
+    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".tfdoctor-")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if os.path.exists(target):
+            old, new = os.stat(target), os.stat(temporary)
+            if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+                os.chown(temporary, old.st_uid, old.st_gid)
+            shutil.copystat(target, temporary)
+            os.utime(temporary)
+        else:
+            os.chmod(temporary, new_mode)
+        os.replace(temporary, target)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+        raise
+
+
+def with_line_replaced(data: bytes | None, edit: EditLine) -> bytes:
+    """Every other byte stays, the line's own ending included."""
+    lines = (data or b"").split(b"\n")
+    line = lines[edit.line - 1] if 0 < edit.line <= len(lines) else b""
+    mark = codecs.BOM_UTF8 if edit.line == 1 and line.startswith(codecs.BOM_UTF8) else b""
+    ending = b"\r" if line.endswith(b"\r") else b""
+    old, new = (mark + text.encode("utf-8", "surrogateescape") + ending for text in (edit.old, edit.new))
+    if line not in (old, new):
+        raise StepFailed(f"line {edit.line} of {edit.path} is not what it was when the plan was made, or is not UTF-8")
+    lines[edit.line - 1] = new
+    return b"\n".join(lines)

@@ -1,0 +1,74 @@
+"""A fix plan for a person: what each step changes, downloads and needs."""
+
+from tfdoctor.facts import or_none
+from tfdoctor.remedies.commands import commands, terminal_updates
+from tfdoctor.remedies.plan import Action, Cure, Kind, Plan, WriteFile
+from tfdoctor.remedy import EditLine, ExposeLibraries, InstallPackages, SetVariable, SetXlaRoot
+from tfdoctor.report.page import Page
+from tfdoctor.report.terminal import add_step, needs
+
+INDENT = 3
+
+
+def render_plan(plan: Plan, width: int, heading: str, script_command: str) -> Page:
+    machine = or_none(plan.snapshot.machine)
+    page = Page(width, machine.home if machine else "")
+    page.prose(heading, "bold")
+    for number, cure in enumerate(plan.cures, 1):
+        page.blank()
+        page.prose(f"{cure.remedy.summary}.", "bold", INDENT, ((f"{number}.", "bold"),))
+        for finding in cure.findings:
+            page.prose(f"For {finding.id}: {finding.title}", "dim", INDENT)
+        _steps(page, plan, cure, bool(machine and machine.is_root))
+        if cost := _cost(cure):
+            page.prose(f"Needs: {cost}.", indent=INDENT)
+        if cure.trial:
+            label, colour = ("Tested", "green") if cure.tested else ("Not confirmed", "yellow")
+            page.prose(f"{label}: {cure.trial}.", colour, INDENT)
+        for caution in cure.remedy.cautions:
+            page.prose(caution, "yellow", INDENT)
+    if any(each.kind is Kind.ROOT for each in plan.cures):
+        page.blank()
+        page.prose("tfdoctor never runs a step that needs root. Write the script, read it, and run it:")
+        page.command(script_command)
+    page.blank()
+    return page
+
+
+def _cost(cure: Cure) -> str:
+    if cure.kind is Kind.MANUAL:
+        return "you; tfdoctor cannot do this one"
+    return ", ".join([needs(cure.remedy), *["a new terminal"] * bool(terminal_updates(cure.remedy.steps))])
+
+
+def _steps(page: Page, plan: Plan, cure: Cure, is_root: bool) -> None:
+    for step in cure.remedy.steps:
+        if not cure.is_automatic:
+            add_step(page, step, is_root, INDENT)
+        elif isinstance(step, EditLine):
+            page.prose(f"Changes line {step.line} of {step.path}:", indent=INDENT)
+            page.command(f"- {step.old}", INDENT + 2)
+            page.command(f"+ {step.new}", INDENT + 2)
+        elif isinstance(step, ExposeLibraries | SetXlaRoot) and plan.hook:
+            what = (
+                f"points XLA at {step.folder}"
+                if isinstance(step, SetXlaRoot)
+                else f"loads the libraries in {', '.join(step.folders)}"
+            )
+            page.prose(f"Adds a hook, {plan.hook.module_path} and a .pth file beside it.", indent=INDENT)
+            page.prose(f"When TensorFlow is imported, from a terminal, an IDE or a notebook, it {what}.", indent=INDENT)
+        elif isinstance(step, InstallPackages):
+            page.prose("Runs:", indent=INDENT)
+            for line in commands(step):
+                page.command(line, INDENT + 2)
+        elif not isinstance(step, SetVariable):
+            add_step(page, step, is_root, INDENT)
+
+
+def done(action: Action) -> str:
+    if isinstance(action, EditLine):
+        return f"Changed line {action.line} of {action.path}"
+    if isinstance(action, WriteFile):
+        return f"Wrote {action.path}"
+    removed = f"; removed {', '.join(action.remove)}" if action.remove else ""
+    return f"Installed {', '.join(action.install or action.reinstall)}{removed}"
