@@ -22,6 +22,8 @@ def cuda_build(snapshot: Snapshot) -> Build:
         raise Skip("there is no TensorFlow")
     if build.damage:
         raise Skip("this TensorFlow is damaged")
+    if snapshot.runtime_faults:
+        raise Skip(f"{snapshot.runtime_faults[0].name} is unfit, and CUDA's libraries use it too")
     if not build.is_cuda:
         raise Skip("this TensorFlow is built without CUDA")
     if has_no_gpu(snapshot):

@@ -1,30 +1,36 @@
 """TensorFlow's Python dependencies against what it asks for, and what it is known to need."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 
-from tfdoctor.plugin import ERROR, INFO, Build, Finding, Snapshot, Stage, knowledge, known, numbers
+from tfdoctor.plugin import (
+    ERROR,
+    INFO,
+    Build,
+    ByHand,
+    Finding,
+    Library,
+    Remedy,
+    Snapshot,
+    Stage,
+    knowledge,
+    known,
+    numbers,
+)
 
 from .advice.packages import change_packages, conda_install, limits, name_of, requirements, satisfies
-from .common import conda_package, package
-
-MODULE_OF = {"numpy": "numpy", "protobuf": "google"}
+from .advice.variables import drop_library_path_entries
+from .common import conda_package, listed, package
 
 
 def clashes(snapshot: Snapshot, build: Build) -> Iterator[Finding]:
     owner = package(snapshot, build.distribution or "")
     declared = {name_of(each): each for each in requirements(snapshot, owner)}
-    for name, module in MODULE_OF.items():
+    yield from _missing(snapshot, declared)
+    yield from (_unfit_runtime(snapshot, each) for each in snapshot.runtime_faults)
+    for name in ("numpy", "protobuf"):
         found, wanted = package(snapshot, name), declared.get(name, name)
-        if name in declared and module not in known(snapshot.interpreter).modules:
-            remedy = change_packages(
-                snapshot,
-                f"Install {name}",
-                [] if found else [wanted],
-                reinstall=[f"{name}=={found.version}"] if found else [],
-            )
-            title = f"{name} is missing, so TensorFlow cannot be imported."
-            yield Finding("tensorflow-import-failed", ERROR, title, (), remedy, Stage.IMPORT)
-        elif found and (fault := _known_break(snapshot, build, name, found.version, wanted)):
+        if found and (fault := _known_break(snapshot, build, name, found.version, wanted)):
             id, why, ceiling = fault
             spec = name + ",".join(filter(None, [limits(wanted), ceiling]))
             title = f"TensorFlow {build.version} cannot be imported with {name} {found.version}."
@@ -43,6 +49,41 @@ def clashes(snapshot: Snapshot, build: Build) -> Iterator[Finding]:
     if strays:
         title = "Some of NVIDIA's wheels are not at the versions in TensorFlow's `and-cuda` extra."
         yield Finding("cuda-wheel-versions", INFO, title, strays)
+
+
+def _missing(snapshot: Snapshot, declared: Mapping[str, str]) -> Iterator[Finding]:
+    present = known(snapshot.interpreter).modules
+    names = [name for name, module in knowledge.vital_modules().items() if name in declared and module not in present]
+    if names:
+        hollow = [f"{name}=={found.version}" for name in names if (found := package(snapshot, name))]
+        absent = [declared[name] for name in names if not package(snapshot, name)]
+        remedy = change_packages(snapshot, f"Install {listed(names)}", absent, reinstall=hollow, download="under 50 MB")
+        title = f"TensorFlow cannot be imported without {listed(names)}."
+        yield Finding("tensorflow-import-failed", ERROR, title, (), remedy, Stage.IMPORT)
+
+
+def _unfit_runtime(snapshot: Snapshot, library: Library) -> Finding:
+    title = f"TensorFlow cannot be imported with this {library.name}: {library.error}."
+    evidence = [f"It gets {library.path}." if library.path else ""]
+    if library.source == "LD_LIBRARY_PATH":
+        origin, steps = drop_library_path_entries(snapshot, [os.path.dirname(library.path or "")])
+        caution = "Other programs that rely on that folder will need it set for them alone."
+        return Finding(
+            "glibc-libstdcxx",
+            ERROR,
+            title,
+            [*evidence, *origin],
+            Remedy("Let the system's copy win", tuple(steps), (caution,)),
+            Stage.IMPORT,
+        )
+    if known(snapshot.interpreter).is_conda and library.name.startswith("libstdc"):
+        remedy = conda_install(snapshot, "Install a newer C++ runtime in the environment", ["libstdcxx-ng>=13"])
+    else:
+        text = (
+            "Use a newer distribution or a container, or an older TensorFlow. Never replace the system's glibc by hand."
+        )
+        remedy = Remedy("Use a newer runtime", (ByHand(text),))
+    return Finding("glibc-libstdcxx", ERROR, title, evidence, remedy, Stage.IMPORT)
 
 
 def _known_break(snapshot: Snapshot, build: Build, name: str, version: str, wanted: str) -> tuple[str, str, str] | None:

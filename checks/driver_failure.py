@@ -61,16 +61,13 @@ def wrong_libcuda(snapshot: Snapshot, facts: Driver, init: CudaInit | None) -> F
         id, title = "wsl-linux-driver-installed", "A Linux driver's libcuda hides the one that Windows provides."
     else:
         return None
-    real = [
+    genuine = [
         copy
         for copy in all_copies(snapshot)
         if copy.soname == library.name and copy.real_path != library.real_path and "/compat" not in copy.real_path
     ]
-    # A stub or a compat folder is wrong on the path whatever else it holds, so it goes if the real one is next.
-    drop = library.source == "LD_LIBRARY_PATH" and (library.shadowed or not real)
-    origin, remedy = displace(
-        snapshot, library, None if drop or not real else real[0], "Let the real driver's library win"
-    )
+    real = sorted(genuine, key=lambda copy: copy.path not in library.shadowed)
+    origin, remedy = displace(snapshot, library, real[0] if real else None, "Let the real driver's library win")
     evidence = [
         f"Loaded: {library.real_path}. {_answer(init)}",
         *origin,
@@ -181,6 +178,12 @@ def _device_nodes(snapshot: Snapshot, kernel: Kernel, init: CudaInit) -> Finding
         return Finding(
             "device-permissions", ERROR, "You are not allowed to open the GPU's device nodes.", evidence, remedy
         )
+    if "/dev/dxg" not in nodes and not machine.tegra and not (gpus and "/dev/nvidiactl" in nodes):
+        remedy = drivers.as_root(
+            snapshot, "Create the device nodes", ("nvidia-modprobe", "-c=0"), ("nvidia-modprobe", "-u", "-c=0")
+        )
+        title = f"The kernel module is loaded, but {'/dev/nvidiactl' if gpus else '/dev/nvidia0'} does not exist."
+        return Finding("device-nodes-missing", ERROR, title, [_answer(init)], remedy)
     if (
         "/dev/nvidia-uvm" not in nodes
         and "/dev/dxg" not in nodes

@@ -94,7 +94,10 @@ def _malformed(snapshot: Snapshot, entry: PathEntry, flaw: str) -> Finding:
         steps = [ByHand("Give the file Unix line ends:", (("sed", "-i", r"s/\r$//", each.path),)) for each in setters]
     if steps and "\r" not in entry.text:
         steps.append(SetVariable(entry.variable, _corrected(snapshot, entry.variable)))
-    evidence = [f"The entry is {entry.text!r}.", *([cite(each) for each in setters] or [unknown_origin("it")])]
+    evidence = [
+        f"The entry is {entry.text!r}.",
+        *([cite(each) for each in setters] or [unknown_origin(snapshot, entry.variable, "it")]),
+    ]
     remedy = Remedy("Correct the line", tuple(steps)) if steps else None
     return Finding("path-entry-malformed", WARNING, f"An entry of {entry.variable} has {flaw}.", evidence, remedy)
 
@@ -147,6 +150,9 @@ def _why_it_failed(
             if _ABOUT_CUDA.search(piece) and any(each.startswith(os.path.dirname(piece)) for each in folders)
         ]
         return f"It names {near[0]}, and the files are in {folders[0]}." if near and len(folders) == 1 else None
+    in_effect = snapshot.variables.get("LD_LIBRARY_PATH", "").split(":")
+    if all(any(same_folder(entry, folder) for entry in in_effect) for folder in folders):
+        return None
     if has_curly_quotes(line.text):
         return "Its curly quote is no quote to the shell."
     if line.spaced:

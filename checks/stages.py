@@ -47,6 +47,8 @@ _SERIOUS = re.compile(
 def execution_of(snapshot: Snapshot) -> Execution:
     if known(snapshot.build) is None:
         raise Skip("there is no TensorFlow")
+    if known(snapshot.interpreter).shadowing:
+        raise Skip("the import would run a file of yours")
     if driver_is_wedged(snapshot):
         raise Skip("the driver does not answer, and TensorFlow would hang too")
     return known(snapshot.execution)

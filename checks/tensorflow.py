@@ -27,6 +27,7 @@ from tfdoctor.plugin import (
 
 from .advice.packages import change_packages, conda_install
 from .advice.releases import install_tensorflow
+from .advice.variables import same_folder
 from .common import conda_package, has_no_gpu, listed, short
 from .dependencies import clashes
 
@@ -47,6 +48,8 @@ def tensorflow(snapshot: Snapshot) -> Output:
     if build.damage:
         yield _damaged(snapshot, installed, build.damage)
         return
+    for origin in interpreter.shadowing:
+        yield _shadow(origin, "{} hides a module that TensorFlow imports, for any program in that folder.", [])
     machine = or_none(snapshot.machine)
     official = "+" not in build.version and not conda_package(snapshot, "tensorflow-base")
     if machine and machine.has_avx is False and official and knowledge.behaves("needs_avx", build.version):
@@ -68,12 +71,8 @@ def _built_for(build: Build) -> str:
 def _absent(snapshot: Snapshot, interpreter: Interpreter, installed: list[Package]) -> Finding:
     origin = interpreter.modules.get("tensorflow", "")
     if origin.endswith((".py", ".pyc", ".so")):
-        culprit = origin.removesuffix("/__init__.py")
-        stem, dot, ending = culprit.rpartition("tensorflow")
-        step = ByHand("Rename it, or work from another folder:", (("mv", "-i", culprit, f"{stem}my_{dot}{ending}"),))
         hidden = [f"It hides {each.name} {each.version} in {each.folder}." for each in installed]
-        title = f"`import tensorflow` picks up {culprit}, which is not TensorFlow."
-        return Finding("tensorflow-shadowed", ERROR, title, hidden, Remedy("Give it another name", (step,)))
+        return _shadow(origin, "`import tensorflow` picks up {}, which is not TensorFlow.", hidden)
     if installed:
         return _damaged(snapshot, installed, f"{installed[0].folder} has its metadata, and not the package")
     evidence = [f"Examined: {interpreter.executable}. If you meant another Python, name it with --python."]
@@ -84,6 +83,14 @@ def _absent(snapshot: Snapshot, interpreter: Interpreter, installed: list[Packag
     return Finding(
         "tensorflow-not-installed", ERROR, title, evidence, None if has_no_gpu(snapshot) else _gpu_build(snapshot)
     )
+
+
+def _shadow(origin: str, title: str, evidence: list[str]) -> Finding:
+    culprit = origin.removesuffix("/__init__.py")
+    folder, _, name = culprit.rpartition("/")
+    step = ByHand("Rename it, or work from another folder:", (("mv", "-i", culprit, f"{folder}/my_{name}"),))
+    remedy = Remedy("Give it another name", (step,))
+    return Finding("tensorflow-shadowed", ERROR, title.format(culprit), evidence, remedy, Stage.IMPORT)
 
 
 def _damaged(snapshot: Snapshot, installed: list[Package], damage: str) -> Finding:
@@ -138,7 +145,12 @@ def _gpu_code(snapshot: Snapshot, build: Build, installed: list[Package]) -> Ite
         )
         return
     finding = _cpu_only(snapshot, build, tuple(each.name for each in sharing))
-    if overwritten and finding.id == "cpu-only-build":
+    if owner and any(same_folder(entry, owner.folder) for entry in snapshot.variables.get("PYTHONPATH", "").split(":")):
+        hidden = [f"It hides {each.name} {each.version} in {each.folder}." for each in installed if each not in sharing]
+        evidence = [*finding.evidence, f"It is imported from {owner.folder}, which is on PYTHONPATH.", *hidden]
+        step = ByHand(f"Take {owner.folder} out of PYTHONPATH, then run tfdoctor again.")
+        finding = replace(finding, evidence=evidence, remedy=Remedy("Stop importing that copy", (step,)))
+    elif overwritten and finding.id == "cpu-only-build":
         evidence = [f"{together} share {build.folder}.", "Removing only one would break the other."]
         title = f"{build.distribution} has overwritten the other TensorFlow, and has no GPU code."
         finding = replace(finding, id="tf-packages-overwrite", title=title, evidence=evidence)

@@ -68,7 +68,7 @@ def visibility(snapshot: Snapshot) -> Output:
             if _hides_all(each, total) and any(each.path == last.path and each.line < last.line for last in origins)
         ]
         origins = list(dict.fromkeys([*earlier, *origins]))
-        evidence += [cite(each) for each in origins] or [unknown_origin("it")]
+        evidence += [cite(each) for each in origins] or [unknown_origin(snapshot, VARIABLE, "it")]
         curly = [each for each in origins if has_curly_quotes(each.text) and re.fullmatch(r"\W[\d,]+\W", each.value)]
         steps = [*straighten(curly), *(remove_setting(each) for each in origins if each not in curly)]
         if owner:

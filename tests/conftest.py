@@ -87,6 +87,7 @@ def gpu_patient(patient, simulated_driver, compile_library):
     patient.write("tensorflow-2.22.0.dist-info/METADATA", "Name: tensorflow\nVersion: 2.22.0\n")
     patient.write("nvidia/cuda_nvcc/nvvm/libdevice/libdevice.10.bc", "BC")
     patient.write("nvidia/cuda_nvcc/bin/ptxas", "#!/bin/sh\necho V12.9.86\n").chmod(0o755)
+    patient.variables["PATH"] += f":{site}/nvidia/cuda_nvcc/bin"  # ahead of any toolkit that this machine has
     patient.conf = patient.home / "simgpu.conf"
     patient.conf.write_text("")
     patient.variables.update(LD_LIBRARY_PATH=str(simulated_driver), SIMGPU_CONF=str(patient.conf))

@@ -13,6 +13,16 @@ MAPPED = sorted({line.split()[-1] for line in Path("/proc/self/maps").read_text(
 SAMPLE = min((Path(path).read_bytes() for path in MAPPED), key=len)
 
 
+def versions_by_pyelftools(path):
+    with open(path, "rb") as file:
+        elf = ELFFile(file)
+        defined = [
+            next(names).name for each in elf.iter_sections("SHT_GNU_verdef") for _, names in each.iter_versions()
+        ]
+        needs = (pair for each in elf.iter_sections("SHT_GNU_verneed") for pair in each.iter_versions())
+        return tuple(defined), {need.name: tuple(each.name for each in names) for need, names in needs}
+
+
 def assert_agrees_with_pyelftools(path):
     with open(path, "rb") as file:
         tags = [tag for each in ELFFile(file).iter_segments("PT_DYNAMIC") for tag in each.iter_tags()]
@@ -21,6 +31,7 @@ def assert_agrees_with_pyelftools(path):
         return tuple(getattr(tag, name) for tag in tags if hasattr(tag, name))
 
     ours = read_elf(str(path))
+    assert (ours.versions_defined, ours.versions_needed) == versions_by_pyelftools(path)
     assert ours.needed == values("needed")
     for name in ("soname", "rpath", "runpath"):
         assert getattr(ours, name) == next(iter(values(name)), None)

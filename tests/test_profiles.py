@@ -42,7 +42,10 @@ def library_path_after(home, before="/kept"):
         ("[ -d / ] && export LD_LIBRARY_PATH=/bad; OTHER=2", "/kept|2"),
         ("if true; then\n  # a comment\n  export LD_LIBRARY_PATH=/bad\nfi", "/kept|"),
         ("if true; then export LD_LIBRARY_PATH=/bad; fi", "/kept|"),
-        ("f() {\n\texport LD_LIBRARY_PATH='/bad'\n}\nf", "/kept|"),
+        (
+            "f() {\n\texport LD_LIBRARY_PATH=/bad\n}\ng() { LD_LIBRARY_PATH=/bad; }\nexport LD_LIBRARY_PATH='/bad'",
+            "/kept|",
+        ),
     ],
 )
 def test_the_printed_command_takes_out_one_entry_and_nothing_else(tmp_path, text, after):
@@ -83,6 +86,13 @@ def test_sourced_files_and_other_shells_are_followed_once(tmp_path):
     (tmp_path / ".cshrc").write_text("setenv CUDA_VISIBLE_DEVICES 3\n")
     found = {(each.path.removeprefix(f"{tmp_path}/"), each.line, each.value) for each in read(tmp_path)[1]}
     assert found == {(".gpu", 2, ""), (".cshrc", 1, "3")}
+
+
+def test_files_sourced_in_a_loop_and_continued_lines_are_read(tmp_path):
+    (tmp_path / ".bashrc").write_text('for f in ~/rc/*.sh; do\n  . "$f"\ndone\n')
+    (tmp_path / "rc").mkdir()
+    (tmp_path / "rc/gpu.sh").write_text("\nexport LD_LIBRARY_PATH=/a:\\\n/b\n")
+    assert [(each.line, each.value) for each in read(tmp_path)[1]] == [(2, "/a:/b")]
 
 
 def test_slips_are_recorded(tmp_path):

@@ -28,6 +28,7 @@ class ExposeLibraries:
 
     files: tuple[str, ...]  # dependencies first
     folders: tuple[str, ...]  # what LD_LIBRARY_PATH would need to the same effect
+    links: tuple[tuple[str, str], ...] = ()  # and the files that would need a link under their soname
 
 
 @dataclass(frozen=True)

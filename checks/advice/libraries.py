@@ -38,15 +38,31 @@ def usable_copies(snapshot: Snapshot, build: Build, name: str) -> list[Copy]:
     major = numbers(build.cuda_version)[:1]
     copies = all_copies(snapshot)
 
+    runtimes = [copy for copy in copies if sonames.family(copy.soname) == "cudart"]
+    cudnn = or_none(snapshot.cudnn)
+    wanted_cudnn = numbers(build.cudnn_version)[:2]
+    outdated = {
+        os.path.dirname(each.path)
+        for each in (cudnn.others if cudnn else ())
+        if each.version and numbers(each.version)[:2] < wanted_cudnn
+    }
+
     def for_this_cuda(copy: Copy) -> bool:
-        named = {(found,) for need in copy.needs if (found := sonames.cuda_major(need))}
+        beside = [each.soname for each in runtimes if _install_of(each) == _install_of(copy)]
+        hints = (*copy.needs, *(() if copy.soname.startswith("libcudnn") else beside))
+        named = {(found,) for hint in hints if (found := sonames.cuda_major(hint))}
         return not named or major in named or major < (10,)
 
+    def merit(copy: Copy) -> tuple[bool, bool, bool, int]:
+        folder = os.path.dirname(copy.path)
+        return not copy.in_wheel, not copy.trusted, folder in outdated, -coverage[folder]
+
     coverage = Counter(os.path.dirname(copy.path) for copy in copies if copy.soname in build.sonames)
-    fitting = [copy for copy in copies if copy.soname == name and for_this_cuda(copy)]
-    return sorted(
-        fitting, key=lambda copy: (not copy.in_wheel, not copy.trusted, -coverage[os.path.dirname(copy.path)])
-    )
+    return sorted((copy for copy in copies if copy.soname == name and for_this_cuda(copy)), key=merit)
+
+
+def _install_of(copy: Copy) -> str:
+    return copy.path.rpartition("/nvidia/")[0] if copy.in_wheel else os.path.dirname(copy.path)
 
 
 def expose(snapshot: Snapshot, chosen: Sequence[Copy]) -> Step:
@@ -84,18 +100,20 @@ def expose(snapshot: Snapshot, chosen: Sequence[Copy]) -> Step:
             )
             if other.soname.startswith(prefixes) and same_major:
                 visit(other.soname)
-    return ExposeLibraries(tuple(files.values()), tuple(folders))
+    links = [(copy.path, copy.soname) for copy in chosen if os.path.basename(copy.path) != copy.soname]
+    return ExposeLibraries(tuple(files.values()), tuple(folders), tuple(links))
 
 
 def displace(snapshot: Snapshot, winner: Library, better: Copy | None, summary: str) -> tuple[list[str], Remedy]:
     """Makes `better` win over the file that wins now. Returns evidence of why that one wins, too."""
     folder = os.path.dirname(winner.path or "")
     if winner.source == "LD_LIBRARY_PATH":
-        evidence, steps = drop_library_path_entries(snapshot, [folder])
-        is_next = better is None or (
-            winner.shadowed and os.path.normpath(winner.shadowed[0]) == os.path.normpath(better.path)
-        )
-        if better and (not is_next or _is_relied_on(snapshot, folder)):
+        later = [os.path.normpath(path) for path in winner.shadowed]
+        reached = better is not None and os.path.normpath(better.path) in later
+        in_the_way = later[: later.index(os.path.normpath(better.path))] if better and reached else []
+        folders = [folder, *map(os.path.dirname, in_the_way)]
+        evidence, steps = drop_library_path_entries(snapshot, folders)
+        if better and not (reached and all(_can_be_dropped(snapshot, each) for each in folders)):
             return evidence, Remedy(summary, (expose(snapshot, [better]),))
         return evidence, Remedy(summary, tuple(steps))
     if winner.source == "preloaded" and (not better or winner.name in snapshot.variables.get("LD_PRELOAD", "")):
@@ -109,15 +127,12 @@ def displace(snapshot: Snapshot, winner: Library, better: Copy | None, summary: 
     return evidence, Remedy(summary, (ByHand(text), RunAsRoot((("ldconfig",),))))
 
 
-def _is_relied_on(snapshot: Snapshot, folder: str) -> bool:
-    """Whether taking the folder off LD_LIBRARY_PATH would lose a library that has no other home."""
-    if any(
-        each.has_other_libraries and same_folder(each.text, folder) for each in or_none(snapshot.path_entries) or ()
-    ):
-        return True
+def _can_be_dropped(snapshot: Snapshot, folder: str) -> bool:
+    """Whether the folder is on LD_LIBRARY_PATH, and nothing would lose a library if it were not."""
+    entries = [each for each in or_none(snapshot.path_entries) or () if each.variable == "LD_LIBRARY_PATH"]
+    entry = next((each for each in entries if same_folder(each.text, folder)), None)
+    if entry is None or (entry.has_other_libraries and os.path.basename(folder) not in ("stubs", "compat")):
+        return False
     libraries = or_none(snapshot.libraries)
-    served = [*libraries.needed, *libraries.dependencies] if libraries else []
-    return any(
-        same_folder(os.path.dirname(each.path or ""), folder) and not each.shadowed and not each.needed_by
-        for each in served
-    )
+    served = libraries.needed if libraries else ()
+    return all(each.shadowed for each in served if same_folder(os.path.dirname(each.path or ""), folder))

@@ -104,10 +104,11 @@ def _clashes(snapshot: Snapshot, install: Sequence[str]) -> Iterable[str]:
         who = f"{neighbour.name} {neighbour.version}"
         for theirs in (*requirements(snapshot, neighbour), *requirements(snapshot, neighbour, "with-cuda")):
             ours = wanted.get(name_of(theirs))
-            twin = re.sub(r"cu13$", "cu12", name_of(theirs))
+            stem = re.sub(r"-cu\d+$", "", name_of(theirs))
+            twin = next((name for name in wanted if re.fullmatch(rf"{stem}-cu\d+", name)), None)
             if ours and not _can_agree(ours, theirs):
                 yield f"This may break {who}, which needs {theirs}. {advice}"
-            elif twin != name_of(theirs) and twin in wanted:
+            elif twin and twin != name_of(theirs) and stem != name_of(theirs):
                 yield f"This may break {who}: {twin} overwrites the files of its {name_of(theirs)}. {advice}"
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tfdoctor.plugin import Build, ByHand, Remedy, Snapshot, knowledge, known, numbers, or_none, sonames
 
-from ..common import capabilities, conda_package, driver_version, gpu_phrase, package, short
+from ..common import architectures, capabilities, conda_package, driver_version, gpu_phrase, package, short
 from .packages import change_packages, conda_install, name_of, requirements, satisfies
 
 WHEEL_OF = {"cudart": "cuda-runtime", "cublasLt": "cublas", "nvJitLink": "nvjitlink", "nvcc": "cuda-nvcc"}
@@ -49,7 +49,18 @@ def install_tensorflow(snapshot: Snapshot, keep: str | None = None, remove: Sequ
     others = [name for name in remove if name != "tensorflow"]
     # Removing another distribution deletes the files that it shares with this one.
     restore = [f"tensorflow=={version}"] if others else []
-    return change_packages(snapshot, summary, specs, remove=others, reinstall=restore, download=ALL_OF_CUDA)
+    remedy = change_packages(snapshot, summary, specs, remove=others, reinstall=restore, download=ALL_OF_CUDA)
+    return _with_what_follows(snapshot, remedy, version)
+
+
+def _with_what_follows(snapshot: Snapshot, remedy: Remedy, version: str) -> Remedy:
+    cautions = list(remedy.cautions)
+    floor, driver = knowledge.minimum_driver(knowledge.release(version).cuda), driver_version(snapshot)
+    if driver and numbers(driver) < numbers(floor):
+        cautions.append(f"This release also needs driver {floor} or newer, and this one is {driver}.")
+    if knowledge.misses_own_wheels(version):
+        cautions.append(f"{version} does not find all of those libraries by itself; `tfdoctor fix` sees to that next.")
+    return replace(remedy, cautions=tuple(cautions))
 
 
 def _is_installable(version: str) -> bool:
@@ -61,7 +72,8 @@ def _by_hand(snapshot: Snapshot, keep: str | None, usable: Sequence[knowledge.Of
     steps = []
     if keep and not knowledge.behaves("runs_on_cuda11_wheels", keep) and numbers(keep) < (2, 15):
         row = knowledge.release(keep)
-        if _fits_gpu(snapshot, row.listed_from):
+        supported = all(numbers(each.first_cuda) <= numbers(row.cuda) for each in architectures(snapshot))
+        if supported and _fits_gpu(snapshot, row.listed_from):
             name = "tensorflow" if knowledge.behaves("gpu_in_main_package", keep) else "tensorflow-gpu"
             floor, driver = knowledge.minimum_driver(row.cuda), driver_version(snapshot)
             newer = (
@@ -134,7 +146,8 @@ def supply(snapshot: Snapshot, build: Build, names: Sequence[str], summary: str)
         narrowed = [each for each in wheels if "cudnn" in each and cudnn_ceiling(snapshot)]
         install = [f"{build.distribution}[and-cuda]=={build.version}", *narrowed]
     download = ALL_OF_CUDA if whole else "under 100 MB" if set(families) <= {"nvcc", "nvJitLink"} else "up to 2 GB"
-    return change_packages(snapshot, summary, install, reinstall=reinstall, download=download)
+    remedy = change_packages(snapshot, summary, install, reinstall=reinstall, download=download)
+    return _with_what_follows(snapshot, remedy, build.version) if whole else remedy
 
 
 def _without_wheels(snapshot: Snapshot, build: Build, families: Sequence[str], summary: str) -> Remedy:

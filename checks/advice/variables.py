@@ -77,7 +77,7 @@ def _remove_entry(assignment: Assignment, entry: str) -> Step:
     for written in doomed:
         part = re.escape(written)
         word = re.sub(rf"(?<=[=:\"'}}]){part}([\"']?):|:([\"']?){part}(?=[\"'$]|$)", r"\1\2", word, count=1)
-    simple = word != assignment.word and assignment.syntax == "sh"
+    simple = word != assignment.word and assignment.word in assignment.text and assignment.syntax == "sh"
     return edit(assignment, assignment.text.replace(assignment.word, word) if simple else None)
 
 
@@ -92,7 +92,9 @@ def drop_library_path_entries(snapshot: Snapshot, folders: Iterable[str]) -> tup
     steps: list[Step] = []
     for entry in dict.fromkeys(doomed):
         setters = setters_of_entry(snapshot, "LD_LIBRARY_PATH", entry)
-        evidence += [cite(each) for each in setters] or [unknown_origin("that entry of LD_LIBRARY_PATH")]
+        evidence += [cite(each) for each in setters] or [
+            unknown_origin(snapshot, "LD_LIBRARY_PATH", "that entry of LD_LIBRARY_PATH")
+        ]
         steps += [_remove_entry(each, entry) for each in setters]
         if not setters:
             steps.append(ByHand(f"Take {entry or 'the empty entry'} out of LD_LIBRARY_PATH where it is set."))
@@ -100,8 +102,12 @@ def drop_library_path_entries(snapshot: Snapshot, folders: Iterable[str]) -> tup
     return evidence, [*steps, SetVariable("LD_LIBRARY_PATH", rest or None)]
 
 
-def unknown_origin(what: str) -> str:
-    return f"No start-up file sets {what}: it comes from this terminal, a module, a job script or the image."
+def unknown_origin(snapshot: Snapshot, variable: str, what: str) -> str:
+    if computed := [each for each in assignments(snapshot, variable) if re.search(r"\$\(|`", each.word)]:
+        return cite(computed[-1], "It may come from the command at")
+    return (
+        f"No line of a start-up file was found to set {what}. Try this terminal, a module, a job script or the image."
+    )
 
 
 def straighten(assignments: Sequence[Assignment]) -> list[Step]:

@@ -8,7 +8,6 @@ from tfdoctor.cli import output
 from tfdoctor.diagnosis import Diagnosis, Selection, Status
 from tfdoctor.errors import InputError
 from tfdoctor.examine import examine
-from tfdoctor.facts import or_none
 from tfdoctor.probes.files import read_text
 from tfdoctor.probes.interpreter import choose_target
 from tfdoctor.registry import load_registry
@@ -136,7 +135,7 @@ class Fixer:
             _say(*terminal.conclusion(diagnosis, verbose=True))
         else:
             output.show(terminal.render(diagnosis, output.width()))
-        if ready and or_none(diagnosis.snapshot.execution) and self._applied:
+        if ready and self._applied:
             _say("`tfdoctor` goes on to run kernels and a benchmark.", "dim")
         return diagnosis.exit_code()
 

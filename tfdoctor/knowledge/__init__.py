@@ -78,6 +78,17 @@ def soname_suffixes(cuda: str) -> dict[str, str]:
     return {family: suffix.format(cuda=version) for family, suffix in suffixes.items() if family != "since"}
 
 
+def misses_own_wheels(version: str) -> bool:
+    return any(
+        numbers(since) <= numbers(version) < numbers(before) for since, before in table("releases")["misses_own_wheels"]
+    )
+
+
+def vital_modules() -> dict[str, str]:
+    """Each distribution without which the import fails, and its module."""
+    return dict(table("releases")["vital"])
+
+
 def offers() -> list[Offer]:
     return [Offer(**row) for row in table("releases")["offer"]]
 

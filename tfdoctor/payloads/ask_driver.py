@@ -1,6 +1,7 @@
 """Initialises the CUDA driver and lists its devices. It creates no context, so it takes no GPU memory."""
 
 import ctypes
+import os
 
 MYPY = False
 if MYPY:
@@ -44,6 +45,8 @@ def describe(cuda, ordinal):
 
 def main(request, emit):
     # type: (Any, Callable[..., None]) -> None
+    if request["unmasked"]:
+        os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # here, since a sitecustomize may have set it
     try:
         cuda = ctypes.CDLL(request["path"])
         initialise = cuda.cuInit

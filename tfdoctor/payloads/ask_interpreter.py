@@ -69,12 +69,13 @@ def main(request, emit):
     # As for `python -c`, a notebook, or a script in this folder.
     if request["working_directory"] and not getattr(sys.flags, "safe_path", False):
         sys.path.insert(0, request["working_directory"])
-    tensorflow = locate("tensorflow")
+    from_here = {name: locate(name) for name in ["tensorflow"] + request["modules"]}
     sys.path[:] = path
-    modules = {name: locate(str(name)) for name in request["modules"]}
-    modules["tensorflow"] = tensorflow
+    modules = {name: locate(name) for name in request["modules"]}
+    shadowing = [from_here[name] for name in modules if modules[name] and from_here[name] != modules[name]]
+    modules["tensorflow"] = from_here["tensorflow"]
     # Read after the look-ups, since an import hook may load libraries for TensorFlow.
-    mapped = [line.split(None, 5)[-1] for line in read("/proc/self/maps").splitlines()]
+    mapped = [line.split(None, 5)[-1].replace(b"\\012", b"\n") for line in read("/proc/self/maps").splitlines()]
     paths = sysconfig.get_paths()
     emit(
         executable=text(sys.executable),
@@ -87,6 +88,7 @@ def main(request, emit):
         user_site=text(getattr(site, "USER_SITE", None)) if getattr(site, "ENABLE_USER_SITE", False) else None,
         stdlib=text(paths["stdlib"]),
         modules={name: text(origin) for name, origin in modules.items() if origin},
+        shadowing=[text(file) for file in shadowing if file and file.endswith(".py")],
         loaded_files=sorted({text(file) for file in mapped if file.startswith(b"/") and b".so" in file}),
         variables=variables(request["variables"]),
     )

@@ -12,7 +12,7 @@ from tfdoctor.probes.build import probe_build
 from tfdoctor.probes.cudnn import probe_cudnn, resolve_parts
 from tfdoctor.probes.driver import probe_driver, probe_nvidia_smi, probe_nvml
 from tfdoctor.probes.interpreter import Target, probe_interpreter
-from tfdoctor.probes.libraries import confirmed, load_in_child, load_order, resolve_libraries
+from tfdoctor.probes.libraries import confirmed, load_in_child, load_order, resolve_libraries, runtime_faults
 from tfdoctor.probes.loader import Loader
 from tfdoctor.probes.machine import probe_cards, probe_kernel, probe_machine
 from tfdoctor.probes.packages import probe_packages
@@ -69,6 +69,7 @@ class _Survey:
         self.build: Build | None = probe_build(interpreter, self.packages)
         self.loader = Loader(interpreter.executable, library_path, ldconfig.read_cache(), interpreter.loaded_files)
         chain = self.build.loader_chain if self.build else ()
+        self.runtime_faults = runtime_faults(self.loader, self.build) if self.build else ()
         self.libcuda = self.loader.open(sonames.DRIVER, chain)
         self.libnvml = self.loader.open(sonames.NVML, chain)
         self.libraries = Libraries()
@@ -137,6 +138,7 @@ def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter) -> Sn
         snapshot,
         packages=survey.packages,
         build=survey.build,
+        runtime_faults=survey.runtime_faults,
         libraries=libraries,
         inventory=inventory,
         cudnn=cudnn,
@@ -167,6 +169,8 @@ def _execute(
         build = known(snapshot.build)
         if build is None:
             return Unknown("there is no TensorFlow to import")
+        if known(snapshot.interpreter).shadowing:
+            return Unknown("importing TensorFlow would run the user's own file")
         if driver_is_wedged(snapshot):
             return Unknown("the driver does not answer")
         views = (nvml_view(snapshot, gpu) for gpu in listable_gpus(snapshot, build))

@@ -25,8 +25,8 @@ def probe_driver(
     if libcuda.damage:
         return Driver(replace(libcuda, loaded=False, error=libcuda.damage), libnvml)
 
-    def initialise(**changes: str | None) -> CudaInit | str:
-        run = runner.payload(python, "ask_driver", {"path": libcuda.path}, variables=changes)
+    def initialise(unmasked: bool = False) -> CudaInit | str:
+        run = runner.payload(python, "ask_driver", {"path": libcuda.path, "unmasked": unmasked})
         facts = run.facts
         if "load_error" in facts:
             return str(facts["load_error"])
@@ -47,7 +47,7 @@ def probe_driver(
     unmasked = None
     # Only when the mask hides everything: otherwise a job has no business with its neighbours' GPUs.
     if "CUDA_VISIBLE_DEVICES" in variables and init.code is not None and not init.devices:
-        unmasked = initialise(CUDA_VISIBLE_DEVICES=None)
+        unmasked = initialise(unmasked=True)
     return Driver(replace(libcuda, loaded=True), libnvml, init, unmasked if isinstance(unmasked, CudaInit) else None)
 
 

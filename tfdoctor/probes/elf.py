@@ -2,13 +2,16 @@
 
 import os
 import struct
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from tfdoctor.probes.files import open_regular
 
 PT_LOAD, PT_DYNAMIC = 1, 2
 DT_NULL, DT_NEEDED, DT_STRTAB, DT_SONAME, DT_RPATH, DT_RUNPATH = 0, 1, 5, 14, 15, 29
+DT_VERDEF, DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
+MAX_VERSIONS = 1000
 MAX_DYNAMIC_BYTES = 1 << 16
 MAX_STRING_BYTES = 1 << 20
 
@@ -28,6 +31,8 @@ class Elf:
     needed: tuple[str, ...] = ()
     rpath: str | None = None
     runpath: str | None = None
+    versions_defined: tuple[str, ...] = ()  # such as GLIBCXX_3.4.20
+    versions_needed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by the file that must define them
 
 
 def read_elf(path: str) -> Elf:
@@ -68,8 +73,12 @@ def parse_elf(file: BinaryIO, size: int) -> Elf:
         if tag == DT_NULL:
             break
         tags.setdefault(tag, []).append(value)
-    address = tags.get(DT_STRTAB, [-1])[0]
-    strings = next((offset + address - at for _, offset, at, length in loads if at <= address < at + length), None)
+
+    def place(tag: int) -> int | None:
+        address = tags.get(tag, [-1])[0]
+        return next((offset + address - at for _, offset, at, length in loads if at <= address < at + length), None)
+
+    strings = place(DT_STRTAB)
     if strings is None:
         raise ElfError("the file has no string table", abi)
 
@@ -84,4 +93,19 @@ def parse_elf(file: BinaryIO, size: int) -> Elf:
     def one(tag: int) -> str | None:
         return string(tags[tag][-1]) if tag in tags else None
 
-    return Elf(abi, one(DT_SONAME), tuple(map(string, tags.get(DT_NEEDED, ()))), one(DT_RPATH), one(DT_RUNPATH))
+    def linked_list(start: int | None, layout: str) -> Iterator[tuple[int, ...]]:
+        """Each record's offset, then its fields. The last field is the distance to the next record."""
+        for _ in range(MAX_VERSIONS):
+            if start is None:
+                return
+            *values, step = struct.unpack(order + layout, read(start, struct.calcsize(order + layout)))
+            yield start, *values
+            start = start + step if step else None
+
+    defined = [next(linked_list(at + names, "II"))[1] for at, names in linked_list(place(DT_VERDEF), "12xII")]
+    needed = {
+        string(file): tuple(string(name) for _, name in linked_list(at + names, "8xII"))
+        for at, file, names in linked_list(place(DT_VERNEED), "4xIII")
+    }
+    links = tuple(map(string, tags.get(DT_NEEDED, ())))
+    return Elf(abi, one(DT_SONAME), links, one(DT_RPATH), one(DT_RUNPATH), tuple(map(string, defined)), needed)

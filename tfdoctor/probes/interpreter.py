@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tfdoctor import knowledge
 from tfdoctor.codec import decode
 from tfdoctor.errors import InputError
 from tfdoctor.facts import Unknown
@@ -22,7 +23,6 @@ VARIABLES = (
     *("SLURM_JOB_ID", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "PBS_JOBID", "LSB_JOBID"),
     *("SGE_TASK_ID", "RAY_JOB_ID", "_CONDOR_SLOT"),
 )
-MODULES = ("pip", "numpy", "google", "absl")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,8 @@ def probe_interpreter(runner: Runner, target: Target) -> tuple[Interpreter | Unk
         working_directory = os.getcwd()
     except OSError:
         working_directory = ""
-    request = {"variables": VARIABLES, "modules": MODULES, "working_directory": working_directory}
+    modules = ["pip", *knowledge.vital_modules().values()]
+    request = {"variables": VARIABLES, "modules": modules, "working_directory": working_directory}
     try:
         run = runner.payload(target.executable, "ask_interpreter", request)
     except OSError as error:

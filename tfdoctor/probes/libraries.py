@@ -1,5 +1,6 @@
 """The files that TensorFlow's own dlopen calls would get, confirmed by loading them in a child."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,7 +10,9 @@ from tfdoctor.probes.loader import Loader
 from tfdoctor.probes.runner import Runner
 from tfdoctor.snapshot.cuda import Libraries, Library
 from tfdoctor.snapshot.python import Build
-from tfdoctor.versions import from_cuda_code, from_cudnn_code
+from tfdoctor.versions import from_cuda_code, from_cudnn_code, numbers
+
+RUNTIME = re.compile(r"lib(stdc\+\+|gcc_s|c|m|gomp)\.so")
 
 
 @dataclass
@@ -35,6 +38,24 @@ def resolve_libraries(loader: Loader, build: Build) -> Libraries:
         and (library.path is None or sonames.is_nvidia(library.name))
     ]
     return Libraries(tuple(needed), tuple(dependencies))
+
+
+def runtime_faults(loader: Loader, build: Build) -> tuple[Library, ...]:
+    """The C and C++ runtimes that TensorFlow's own files would get, where those cannot serve them."""
+    faults = {}
+    for path in build.loader_chain:
+        elf = loader.elf(path)
+        for name in filter(RUNTIME.match, elf.needed) if elf else ():
+            library = loader.loaded.get(name) or loader.find(name, [path], exhaustive=True)
+            provider = loader.elf(library.path or "")
+            wanted = elf.versions_needed.get(name, ()) if elf else ()
+            lacking = [each for each in wanted if provider and each not in provider.versions_defined]
+            if lacking or not provider:
+                newest = max(lacking, key=lambda each: numbers(each.rpartition("_")[2]), default="")
+                faults[name] = replace(
+                    library, error=f"it lacks {newest}" if newest else library.damage or "it is not found"
+                )
+    return tuple(faults.values())
 
 
 def load_order(libraries: Libraries) -> list[str]:

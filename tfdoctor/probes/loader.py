@@ -58,7 +58,7 @@ class Loader:
                 self.open(dependency, [library.path or "", *(chain if linked else ())], name, linked=True)
         return self.loaded[name]
 
-    def find(self, name: str, chain: Sequence[str], needed_by: str | None = None) -> Library:
+    def find(self, name: str, chain: Sequence[str], needed_by: str | None = None, exhaustive: bool = False) -> Library:
         searched, passed_over = [], []
         matches: list[tuple[str, str]] = []
         for place in self._places(name, chain):
@@ -74,7 +74,7 @@ class Loader:
                     passed_over.append(f"{path}: {refusal}")
             if tried or (place.source == "ld.so.cache" and not matches):
                 searched.append(Place(place.source, tuple(tried)))
-            if matches and not sonames.is_nvidia(name):
+            if matches and not (exhaustive or sonames.is_nvidia(name)):
                 break
         if not matches:
             return Library(name, needed_by=needed_by, searched=tuple(searched), passed_over=tuple(passed_over))

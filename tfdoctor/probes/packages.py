@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import replace
 
+from tfdoctor import knowledge
 from tfdoctor.probes.files import list_folder, read_text, unique_files
 from tfdoctor.snapshot.python import Interpreter, Package
 
@@ -19,6 +20,7 @@ def normalise(name: str) -> str:
 def probe_packages(interpreter: Interpreter) -> tuple[Package, ...]:
     """In sys.path's order. conda's own records come last, with conda-meta as their folder."""
     packages = []
+    vital = knowledge.vital_modules()
     for folder in unique_files(interpreter.path):
         for entry in list_folder(folder):
             found = re.fullmatch(r"([^-]+)-([^-]+)(-.*)?\.(dist|egg)-info", entry)
@@ -28,7 +30,7 @@ def probe_packages(interpreter: Interpreter) -> tuple[Package, ...]:
             package = Package(name, found[2], folder, entry)
             if package.is_tensorflow or _NEIGHBOURS.fullmatch(name):
                 packages.append(replace(package, requires=_requirements(os.path.join(folder, entry))))
-            elif _OTHERS.fullmatch(name):
+            elif _OTHERS.fullmatch(name) or name in vital:
                 packages.append(package)
     records = os.path.join(interpreter.prefix, "conda-meta")
     for entry in list_folder(records):
@@ -40,4 +42,4 @@ def probe_packages(interpreter: Interpreter) -> tuple[Package, ...]:
 
 def _requirements(metadata: str) -> tuple[str, ...]:
     head = read_text(os.path.join(metadata, "METADATA")).replace("\r\n", "\n").partition("\n\n")[0]
-    return tuple(re.findall(r"(?mi)^Requires-Dist: *((?:nvidia|numpy|protobuf|keras|cuda-toolkit).*)$", head))
+    return tuple(re.findall(r"(?mi)^Requires-Dist: *(.*)$", head))

@@ -82,6 +82,7 @@ class _Reader:
         self.assignments: list[Assignment] = []
         self.exported = {"PATH"}
         self._seen: set[str] = set()
+        self._loops: dict[str, list[str]] = {}
         self._values = {name: value for name, value in environment.items() if name not in OWN_VALUE_ONLY}
 
     def read(self, path: str) -> None:
@@ -90,17 +91,16 @@ class _Reader:
         self._seen.add(os.path.realpath(path))
         self.files.append(path)
         previous, function_end = "", None
-        for number, line in enumerate(read_text(self._stand_ins.get(path, path)).split("\n"), 1):
-            line = line.removesuffix("\r")
+        for number, line, whole in shell_syntax.logical_lines(read_text(self._stand_ins.get(path, path))):
             if not line.strip() or line.lstrip().startswith("#"):
                 continue
             opened = None if function_end else _FUNCTION.match(line)
             if opened:
                 function_end = re.compile(rf"{opened[1]}(\}}|end\b)")
-            if re.search(r"=|export|setenv|set |source|\. ", line):
+            if re.search(r"=|export|setenv|set |source|\. |for ", whole):
                 opens_block = bool(re.search(r"(\b(then|else|do)|[{(|&\\])\s*(#.*)?$", previous))
                 place = Assignment("", path, number, line, opens_block=opens_block, in_function=bool(function_end))
-                for statement in shell_syntax.statements(line):
+                for statement in shell_syntax.statements(whole):
                     self._read_statement(statement, place)
             if function_end and (function_end.match(line) or (opened and re.search(r"[;\s]\}\s*(#.*)?$", line))):
                 function_end = None
@@ -109,8 +109,14 @@ class _Reader:
     def _read_statement(self, statement: shell_syntax.Statement, place: Assignment) -> None:
         command, *arguments = statement.words
         if command in (".", "source") and arguments:
-            sourced = shell_syntax.expand(arguments[0], self._values)
-            self.read(os.path.join(self._values.get("HOME", "/"), sourced))
+            looped = self._loops.get(arguments[0].strip('"${}'))
+            for sourced in looped or [shell_syntax.expand(arguments[0], self._values)]:
+                self.read(os.path.join(self._values.get("HOME", "/"), sourced))
+        elif command == "for" and arguments[1:2] == ["in"]:
+            patterns = (shell_syntax.expand(word, self._values) for word in arguments[2:])
+            self._loops[arguments[0]] = [
+                path for each in patterns if each[:2] != "/*" for path in sorted(glob.glob(each))
+            ]
         elif command == "export":
             self.exported.update(word.partition("=")[0] for word in arguments)
         for setting in shell_syntax.settings(statement):

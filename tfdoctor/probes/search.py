@@ -24,7 +24,9 @@ MAX_ENTRIES_PER_FOLDER = 5000
 MAX_DEPTH = 9
 MAX_SECONDS = 1.0
 _PROMISING = re.compile(r"cuda|cudnn|nvidia|nvhpc", re.IGNORECASE)
-_PRUNED_ROOTS = {"/proc", "/sys", "/dev", "/run", "/boot", "/etc", "/snap", "/var", "/tmp", "/usr/share", "/usr/src"}
+_PRUNED_ROOTS = {"/proc", "/sys", "/dev", "/run", "/boot", "/etc", "/snap", "/usr/src"}
+# Full of passing files, so only a folder with a telling name near the top counts here.
+_GLANCED_AT = ("/tmp", "/var", "/usr/share")
 # Caches, other Python environments, and folders that are large and never hold a library.
 _PRUNED_NAMES = {
     *("site-packages", "dist-packages", "pkgs", "node_modules", "__pycache__", "include", "Trash", "cache"),
@@ -50,7 +52,7 @@ def wheel_folders(interpreter: Interpreter, subfolder: str) -> list[str]:
 def probe_inventory(
     loader: Loader, interpreter: Interpreter, variables: Mapping[str, str], home: str, wanted: Iterable[str]
 ) -> Inventory:
-    """Looks in CUDA's usual homes, and further only if a wanted soname is in none of them."""
+    """Looks in CUDA's usual homes, and further only if a wanted soname is in no wheel."""
     wheels = wheel_folders(interpreter, "lib")
     configured = ldconfig.configured_folders()
     usual = [
@@ -63,7 +65,7 @@ def probe_inventory(
     ]
     folders = unique_files(folder for folder in (*wheels, *usual) if os.path.isdir(folder))
     copies = [copy for folder in folders for copy in _copies(loader, folder, list_folder(folder), folder in wheels)]
-    if set(wanted) <= {copy.soname for copy in copies if "/stubs/" not in copy.path}:
+    if set(wanted) <= {copy.soname for copy in copies if copy.in_wheel}:
         return Inventory(tuple(copies), ldconfig_folders=tuple(configured))
 
     walk = _Walk(home, interpreter.prefix)
@@ -102,6 +104,9 @@ class _Walk:
         self._pruned = _PRUNED_ROOTS | {row[1] for row in mounts if len(row) > 2 and _REMOTE.match(row[2])}
         self.complete = False
 
+    def _is_home(self, folder: str) -> bool:
+        return len(self._home) > 1 and f"{folder}/".startswith(f"{self._home}/")
+
     def __iter__(self) -> Iterator[tuple[str, list[str]]]:
         deadline = time.monotonic() + MAX_SECONDS
         starts = {"/", "/opt", "/usr/local", self._home or "/"}
@@ -113,7 +118,9 @@ class _Walk:
             files, subfolders = _scan(folder)
             if folder != self._own_prefix and ("pyvenv.cfg" in files or "conda-meta" in subfolders):
                 continue
-            if any(name.startswith(("libcu", "libn")) for name in files):
+            if folder.startswith(_GLANCED_AT) and not (_PROMISING.search(folder) or self._is_home(folder)):
+                subfolders = [name for name in subfolders if depth < 2 or _PROMISING.search(name)]
+            elif any(name.startswith(("libcu", "libn")) for name in files):
                 yield folder, sorted(files)
             is_source_tree = depth > 1 and not _SOURCE_MARKS.isdisjoint(files) and not _PROMISING.search(folder)
             for name in subfolders if depth < MAX_DEPTH and not is_source_tree else ():

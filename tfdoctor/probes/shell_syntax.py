@@ -29,6 +29,19 @@ class Setting:
     spaced: bool = False
 
 
+def logical_lines(text: str) -> Iterator[tuple[int, str, str]]:
+    """Each line's number, its own text, and its text with the lines that a backslash joins to it."""
+    lines = [line.removesuffix("\r") for line in text.split("\n")]
+    number = 0
+    while number < len(lines):
+        start, whole = number, lines[number]
+        while whole.endswith("\\") and "#" not in whole and number + 1 < len(lines):
+            number += 1
+            whole = whole[:-1] + lines[number]
+        yield start + 1, lines[start], whole
+        number += 1
+
+
 def statements(line: str) -> Iterator[Statement]:
     words: list[re.Match[str]] = []
     for token in [*_TOKEN.finditer(line[:MAX_LINE_CHARACTERS]), None]:

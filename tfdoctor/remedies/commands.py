@@ -42,7 +42,9 @@ def commands(step: Step, is_root: bool = False) -> list[str]:
     if isinstance(step, SetVariable):
         return [f"unset {quote(step.name)}" if step.value is None else f"export {quote(step.name)}={quote(step.value)}"]
     if isinstance(step, ExposeLibraries):
-        return [f'export LD_LIBRARY_PATH={quote(":".join(step.folders))}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"']
+        links = [command_line(["ln", "-s", path, f"{path.rpartition('/')[0]}/{soname}"]) for path, soname in step.links]
+        folders = quote(":".join(step.folders))
+        return [*links, f'export LD_LIBRARY_PATH={folders}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"']
     if isinstance(step, SetXlaRoot):
         return [f'export XLA_FLAGS="${{XLA_FLAGS:+$XLA_FLAGS }}"{quote(xla_flag(step.folder))}']
     if isinstance(step, InstallPackages):
@@ -68,3 +70,20 @@ def terminal_updates(steps: Iterable[Step]) -> list[str]:
         each.new.strip() if each.new.lstrip().startswith("export ") else f"source {quote(each.path)}" for each in edits
     ]
     return list(dict.fromkeys([*(line for step in last.values() for line in commands(step)), *reread]))
+
+
+class PastedCommands:
+    """Fixes are pasted into one terminal in turn, so a later LD_LIBRARY_PATH must keep what the earlier ones did."""
+
+    def __init__(self) -> None:
+        self._added: list[str] = []
+        self._kept: list[str] | None = None
+
+    def follow(self, step: Step) -> Step:
+        if isinstance(step, ExposeLibraries):
+            self._added[:0] = step.folders
+        if not isinstance(step, SetVariable) or step.name != "LD_LIBRARY_PATH":
+            return step
+        entries = (step.value or "").split(":")
+        self._kept = [entry for entry in entries if entry and (self._kept is None or entry in self._kept)]
+        return SetVariable(step.name, ":".join(dict.fromkeys([*self._added, *self._kept])) or None)

@@ -84,7 +84,7 @@ def _root_step(step: Step) -> Iterator[str]:
     if isinstance(step, EditLine):
         yield from _edit(step)
     elif isinstance(step, WriteAsRoot):
-        yield f"{_call('printf', '%s' + chr(92) + 'n', *step.lines)} | {_call('as_root', 'tee', '--', step.path)} >/dev/null"
+        yield _call("printf", r"%s\n", *step.lines) + " | " + _call("as_root", "tee", "--", step.path) + " >/dev/null"
     elif isinstance(step, RunAsRoot):
         yield from (f"{_call('as_root', *argv)} </dev/null" for argv in step.commands)
         yield from _say(*["   Now reboot. This script never does."] * step.reboot)
@@ -101,12 +101,14 @@ def _ending(plan: Plan) -> Iterator[str]:
             "Open terminals still have the old variables. Open a new one, or run:", *(f"  {each}" for each in updates)
         )
     if any(not each.is_automatic and each.findings[0].severity is Severity.ERROR for each in plan.cures):
-        yield from _say("When the steps above are done, run tfdoctor again.")
-        yield from ["exit 1"] * any(each.kind is Kind.MANUAL for each in plan.cures)
+        if any(each.kind is Kind.MANUAL for each in plan.cures):
+            yield _call("stop", "some steps are left to do by hand. Run tfdoctor again after them.")
+        else:
+            yield from _say("Done. Run tfdoctor again, after the reboot if one was asked for.")
         return
     yield "# Ask TensorFlow, with the variables that a new terminal will have."
     yield from map(_set_variable, lasting_variables(plan.cures))
-    yield f'"$python" -c {quote_for_script(COUNT_GPUS)} </dev/null ||'
+    yield f'"$python" -c {quote_for_script(COUNT_GPUS)} </dev/null 2>/dev/null ||'
     yield "    stop 'TensorFlow lists no GPU yet. One fault can hide another: run tfdoctor fix again.'"
 
 

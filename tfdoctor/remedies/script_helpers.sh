@@ -6,8 +6,8 @@ say() { printf '%s\n' "$@" >&2; }
 
 ## stop say
 stop() {
-    say "Stopped: $1" 'The steps above this one are done.'
-    if [[ -d ${record:-} ]]; then say 'To take them back: tfdoctor fix --undo'; fi
+    say "Stopped: $1"
+    if [[ -d ${record:-} ]]; then say 'The steps above that one are done. To take them back: tfdoctor fix --undo'; fi
     exit 1
 }
 trap 'stop "a step failed."' ERR

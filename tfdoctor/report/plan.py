@@ -37,7 +37,7 @@ def render_plan(plan: Plan, width: int, heading: str, script_command: str) -> Pa
 
 def _cost(cure: Cure) -> str:
     if cure.kind is Kind.MANUAL:
-        return "you; tfdoctor cannot do this one"
+        return "" if cure.trial and not cure.tested else "you; tfdoctor cannot do this one"
     return ", ".join([needs(cure.remedy), *["a new terminal"] * bool(terminal_updates(cure.remedy.steps))])
 
 

@@ -1,9 +1,11 @@
 """A diagnosis for a person: a line for each check, the cause, its evidence, and the fix."""
 
+from dataclasses import replace
+
 from tfdoctor.diagnosis import CheckResult, CheckStatus, Diagnosis, Status
 from tfdoctor.facts import or_none
 from tfdoctor.finding import Finding, Severity
-from tfdoctor.remedies.commands import commands
+from tfdoctor.remedies.commands import PastedCommands, commands
 from tfdoctor.remedy import (
     ByHand,
     EditLine,
@@ -33,6 +35,7 @@ def render(diagnosis: Diagnosis, width: int = 100, verbose: bool = False, fix_co
     _checks(page, diagnosis, verbose)
     shown = [each for each in diagnosis.findings if verbose or each.severity is not Severity.INFO]
     steps_shown: set[Step] = set()
+    terminal = PastedCommands()
     for finding in shown:
         if not finding.caused_by:
             _finding(page, finding)
@@ -45,7 +48,8 @@ def render(diagnosis: Diagnosis, width: int = 100, verbose: bool = False, fix_co
                 page.prose("The fix above covers this.", "green", 2)
             elif finding.remedy:
                 steps_shown.update(finding.remedy.steps)
-                _remedy(page, finding.remedy, bool(machine and machine.is_root), fix_command)
+                remedy = replace(finding.remedy, steps=tuple(map(terminal.follow, finding.remedy.steps)))
+                _remedy(page, remedy, bool(machine and machine.is_root), fix_command)
     page.blank()
     page.prose(*conclusion(diagnosis, verbose))
     for note in (each for each in diagnosis.findings if each.id == "prediction-differs" and not verbose):
@@ -137,7 +141,7 @@ def add_step(page: Page, step: Step, is_root: bool, indent: int) -> None:
         page.prose(step.text, indent=indent)
     note = "  # this terminal only" if isinstance(step, ExposeLibraries | SetXlaRoot | SetVariable) else ""
     for line in commands(step, is_root):
-        page.command(line + note, indent + 2)
+        page.command(line + note * line.startswith(("export", "unset")), indent + 2)
     if isinstance(step, RunAsRoot) and step.reboot and step.commands:
         page.prose("Then reboot.", indent=indent)
 

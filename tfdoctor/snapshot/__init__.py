@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tfdoctor.facts import NOT_COLLECTED, Unknown
-from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Toolkits
+from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Library, Toolkits
 from tfdoctor.snapshot.execution import Execution
 from tfdoctor.snapshot.host import Driver, Kernel, Machine, Nvml, PciDevice, ProgramRun
 from tfdoctor.snapshot.python import Build, Interpreter, Package
@@ -27,6 +27,7 @@ class Snapshot:
     interpreter: Interpreter | Unknown = NOT_COLLECTED
     packages: tuple[Package, ...] | Unknown = NOT_COLLECTED
     build: Build | Unknown | None = NOT_COLLECTED  # None: `import tensorflow` finds no TensorFlow
+    runtime_faults: tuple[Library, ...] = ()  # libstdc++ and its kin, where they cannot serve this build
     libraries: Libraries | Unknown = NOT_COLLECTED
     inventory: Inventory | Unknown = NOT_COLLECTED
     cudnn: Cudnn | Unknown = NOT_COLLECTED

@@ -26,6 +26,7 @@ class Interpreter:
     externally_managed: bool = False
     working_directory: str = ""
     modules: Mapping[str, str] = field(default_factory=dict)  # where a few imports would come from
+    shadowing: tuple[str, ...] = ()  # files in the working directory that hide one of those modules
     loaded_files: tuple[str, ...] = ()  # shared objects that are in the process before TensorFlow is
     installers: Mapping[str, str] = field(default_factory=dict)  # "uv" and "conda" to their executables
 

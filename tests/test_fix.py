@@ -1,0 +1,257 @@
+"""`tfdoctor fix`, by both routes, on real environments with the simulated driver."""
+
+import importlib.util
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+
+# Lists a GPU only if the real loader gives it every library and the driver starts, as TensorFlow does.
+MINIATURE_TENSORFLOW = """
+import ctypes, os, types
+__version__ = version = "2.22.0"
+def _list(kind):
+    opens = ctypes.CDLL(os.path.dirname(__file__) + "/libtensorflow_framework.so.2").opens
+    works = opens(b"libcufft.so.11") and opens(b"libcusolver.so.11") and ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    return [types.SimpleNamespace(name="/physical_device:GPU:0")] if works else []
+_nothing = lambda *_: None
+_experimental = types.SimpleNamespace(list_physical_devices=_list, set_visible_devices=_nothing)
+_experimental.set_memory_growth = _nothing
+config = types.SimpleNamespace(experimental=_experimental, set_soft_device_placement=_nothing)
+debugging = types.SimpleNamespace(set_log_device_placement=_nothing)
+"""
+ODD_FOLDER = 'it\'s a "cuda" $(touch pwned) `id`\nfolder é'
+SHELLCHECK = Path(sys.executable).with_name("shellcheck")
+
+
+@pytest.fixture
+def host(gpu_patient):
+    gpu_patient.write("tensorflow/__init__.py", MINIATURE_TENSORFLOW)
+    gpu_patient.write("numpy.py", "")
+    gpu_patient.variables["VIRTUAL_ENV"] = str(gpu_patient.prefix)
+    return gpu_patient
+
+
+@pytest.fixture(params=["--yes", "--script"])
+def fix(request, host):
+    def run(*arguments, **variables):
+        if request.param == "--yes":
+            return host.run("fix", "--yes", *arguments, **variables)
+        script = host.prefix.parent / "fix.sh"
+        assert host.run("fix", "--script", script, *arguments, **variables).returncode == 0
+        subprocess.run([SHELLCHECK, script], check=True)
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "cwd": host.home}
+        return subprocess.run(["bash", script], env={**host.variables, **variables}, **options)
+
+    return run
+
+
+def files(host):
+    found = (path for root in (host.home, host.prefix) for path in root.rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in found if ".local" not in path.parts and path.suffix != ".pyc"}
+
+
+def move_away(host, name, folder="cuda"):
+    (host.home / folder).mkdir(exist_ok=True)
+    (host.site / "nvidia/all/lib" / name).rename(host.home / folder / name)
+
+
+def gpus_without_activation(host):
+    code = "import tensorflow as tf; print(len(tf.config.experimental.list_physical_devices('GPU')))"
+    return int(subprocess.check_output([host.python, "-B", "-c", code], env=host.variables))
+
+
+def test_a_library_in_an_odd_folder_is_cured_once_and_undone(host, fix):
+    move_away(host, "libcufft.so.11", ODD_FOLDER)
+    before = files(host)
+    assert gpus_without_activation(host) == 0
+    assert fix().returncode == 0
+    assert gpus_without_activation(host) == 1
+    after = files(host)
+    assert {path.parent for path in after.keys() - before.keys()} == {host.site}
+    assert (fix().returncode, files(host)) == (0, after)
+    assert (host.run("fix", "--undo").returncode, files(host)) == (0, before)
+    assert "no fix to undo" in host.run("fix", "--undo").stdout
+
+
+def test_a_profile_keeps_its_link_mode_and_line_ends(host, fix):
+    real = host.home / "dotfiles/bashrc"
+    real.parent.mkdir()
+    original = b"# caf\xe9\r\nexport CUDA_VISIBLE_DEVICES=-1\r\nalias l=ls"
+    real.write_bytes(original)
+    real.chmod(0o640)
+    owner = (12345, 12345) if os.geteuid() == 0 else (os.geteuid(), real.stat().st_gid)
+    os.chown(real, *owner)
+    (host.home / ".bashrc").symlink_to(real)
+    result = fix(CUDA_VISIBLE_DEVICES="-1")
+    assert result.returncode == 0
+    assert "unset CUDA_VISIBLE_DEVICES" in result.stdout
+    assert real.read_bytes() == b"# caf\xe9\r\n# export CUDA_VISIBLE_DEVICES=-1  # removed by tfdoctor\r\nalias l=ls"
+    status = real.stat()
+    assert ((host.home / ".bashrc").is_symlink(), status.st_mode & 0o777, status.st_uid, status.st_gid) == (
+        True,
+        0o640,
+        *owner,
+    )
+    host.run("fix", "--undo")
+    assert real.read_bytes() == original
+
+
+def test_two_faults_on_one_line_and_a_third_behind_them(host, fix, simulated_driver):
+    (host.home / "bad").mkdir()
+    (host.home / "bad/libcufft.so.11").touch()
+    move_away(host, "libcusolver.so.11")
+    value = f"{simulated_driver}/stub:{host.home}/bad:{simulated_driver}"
+    (host.home / ".bashrc").write_text(f"export LD_LIBRARY_PATH={value}")
+    assert fix(LD_LIBRARY_PATH=value).returncode == 0
+    assert (host.home / ".bashrc").read_text() == f"export LD_LIBRARY_PATH={simulated_driver}"
+    assert gpus_without_activation(host) == 1
+
+
+def test_xla_is_pointed_at_a_toolkit(host, fix):
+    (host.home / "my cuda").mkdir()
+    (host.site / "nvidia/cuda_nvcc/nvvm").rename(host.home / "my cuda/nvvm")
+    (host.home / "empty/nvvm/libdevice").mkdir(parents=True)  # which hides any toolkit that this machine has
+    variables = {"CUDA_HOME": str(host.home / "my cuda"), "XLA_FLAGS": f"--xla_gpu_cuda_data_dir={host.home}/empty"}
+    assert host.report("--quick", **variables)["verdict"]["cause"] == "libdevice-not-found"
+    assert fix(**variables).returncode == 0
+    assert host.report("--quick", **variables)["verdict"]["cause"] is None
+
+
+def test_undo_refuses_a_file_that_was_edited_since(host, fix):
+    profile = host.home / ".bashrc"
+    profile.write_text("export CUDA_VISIBLE_DEVICES=7\n")
+    move_away(host, "libcufft.so.11")
+    fix(CUDA_VISIBLE_DEVICES="7")
+    profile.write_text("my own work\n")
+    result = host.run("fix", "--undo")
+    assert (result.returncode, profile.read_text()) == (1, "my own work\n")
+    assert "changed since" in " ".join(result.stdout.split())
+    assert not list(host.site.glob("*tfdoctor*"))
+
+
+def test_a_variable_that_no_file_sets_is_left_to_the_user(host, fix):
+    before = files(host)
+    result = fix(CUDA_VISIBLE_DEVICES="-1")
+    assert (result.returncode, files(host)) == (1, before)
+    assert "unset CUDA_VISIBLE_DEVICES" in result.stdout
+
+
+def test_a_cure_that_fails_its_rehearsal_is_not_applied(host, fix, compile_library):
+    (host.site / "nvidia/all/lib/libcufft.so.11").unlink()
+    compile_library(host.home / "cuda/libcufft.so.11", "extern int gone; int *pointer = &gone;")
+    before = files(host)
+    assert (fix().returncode, files(host)) == (1, before)
+    assert "Not confirmed" in host.run("fix").stdout
+
+
+def test_only_narrows_the_plan(host, fix):
+    (host.home / ".bashrc").write_text("export CUDA_VISIBLE_DEVICES=7\n")
+    move_away(host, "libcufft.so.11")
+    assert fix("--only", "libs-not-on-loader-path", CUDA_VISIBLE_DEVICES="7").returncode == 1
+    assert (host.home / ".bashrc").read_text() == "export CUDA_VISIBLE_DEVICES=7\n"
+    assert gpus_without_activation(host) == 1
+
+
+def test_the_hook_rests_once_tensorflow_is_another_one(host):
+    move_away(host, "libcufft.so.11")
+    host.run("fix", "--yes")
+    (host.site / "tensorflow-2.22.0.dist-info").rename(host.site / "tensorflow-2.23.0.dist-info")
+    assert gpus_without_activation(host) == 0
+
+
+@pytest.mark.parametrize(("answer", "gpus"), [(None, 0), (b"\n", 0), (b"y\n", 1)])
+def test_it_asks_first_and_without_a_terminal_changes_nothing(host, answer, gpus):
+    move_away(host, "libcufft.so.11")
+    ours, theirs = pty.openpty()
+    os.write(ours, answer or b"")
+    stdin = theirs if answer else subprocess.DEVNULL
+    result = subprocess.run(host.command("fix"), env=host.variables, stdin=stdin, capture_output=True, text=True)
+    assert "Tested: in a child process, TensorFlow listed 1 GPU" in result.stdout
+    assert (result.returncode, gpus_without_activation(host)) == (1 - gpus, gpus)
+
+
+def test_a_script_never_overwrites_another_file(host):
+    (host.home / "train.py").write_text("precious")
+    assert host.run("fix", "--script", "train.py").returncode == 2
+    assert (host.home / "train.py").read_text() == "precious"
+
+
+def make_wheel(folder, name, version):
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        info = f"{name}-{version}.dist-info"
+        wheel.writestr(f"{name}_module.py", f"VERSION = '{version}'")
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{info}/RECORD", "")
+
+
+@pytest.fixture
+def index(host):
+    """Real pip, a folder of wheels for an index, and a protobuf that is too old."""
+    folder = host.prefix.parent / "wheels"
+    folder.mkdir()
+    for version in ("5.0", "6.31.1", "7.0"):
+        make_wheel(folder, "protobuf", version)
+    host.variables.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(folder), PIP_DISABLE_PIP_VERSION_CHECK="1")
+    (host.site / "pip").symlink_to(Path(importlib.util.find_spec("pip").origin).parent)
+    host.write("google/__init__.py", "")
+    host.write(
+        "tensorflow-2.22.0.dist-info/METADATA",
+        "Name: tensorflow\nVersion: 2.22.0\nRequires-Dist: protobuf>=6.31.1,<7\n",
+    )
+    with (host.site / "tensorflow/__init__.py").open("a") as file:
+        file.write("import protobuf_module; assert protobuf_module.VERSION >= '6'")
+    pip_install(host, "protobuf==5.0")
+    return folder
+
+
+def pip_install(host, requirement):
+    subprocess.run([host.python, "-m", "pip", "install", "-q", requirement], env=host.variables, check=True)
+
+
+def protobuf(host):
+    return [path.name.removesuffix(".dist-info") for path in host.site.glob("protobuf-*")]
+
+
+def test_a_package_is_installed_and_its_old_version_restored(host, index, fix):
+    assert (fix().returncode, protobuf(host)) == (0, ["protobuf-6.31.1"])
+    assert (host.run("fix", "--undo").returncode, protobuf(host)) == (0, ["protobuf-5.0"])
+
+
+def test_undo_refuses_a_package_that_was_changed_since(host, index):
+    host.run("fix", "--yes")
+    pip_install(host, "protobuf==7.0")
+    assert (host.run("fix", "--undo").returncode, protobuf(host)) == (1, ["protobuf-7.0"])
+
+
+def test_a_failed_step_stops_the_plan_and_the_earlier_ones_can_be_undone(host, index, fix):
+    (index / "protobuf-6.31.1-py3-none-any.whl").unlink()
+    (host.home / ".bashrc").write_text("export CUDA_VISIBLE_DEVICES=7\n")
+    result = fix(CUDA_VISIBLE_DEVICES="7")
+    assert (result.returncode, "Stopped" in result.stdout, "--undo" in result.stdout) == (1, True, True)
+    assert host.run("fix", "--undo").returncode == 0
+    assert (host.home / ".bashrc").read_text() == "export CUDA_VISIBLE_DEVICES=7\n"
+
+
+def test_an_interrupted_install_says_so_and_can_be_undone(host, index):
+    slow = "import sys, time\nif 'install' in sys.orig_argv: open('started', 'w'); time.sleep(600)"
+    host.write("sitecustomize.py", slow)
+    (host.home / ".bashrc").write_text("export CUDA_VISIBLE_DEVICES=7\n")
+    environment = {**host.variables, "CUDA_VISIBLE_DEVICES": "7"}
+    doctor = subprocess.Popen(
+        host.command("fix", "--yes"), env=environment, cwd=host.home, stdout=subprocess.PIPE, text=True
+    )
+    while not (host.home / "started").exists() and doctor.poll() is None:
+        time.sleep(0.1)
+    doctor.send_signal(signal.SIGINT)
+    text = doctor.communicate(timeout=60)[0]
+    assert (doctor.returncode, "Changed line 1" in text, "Interrupted" in text) == (130, True, True)
+    assert host.run("fix", "--undo").returncode == 0
+    assert (host.home / ".bashrc").read_text() == "export CUDA_VISIBLE_DEVICES=7\n"
