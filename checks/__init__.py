@@ -7,8 +7,8 @@ from .driver import driver
 from .kernels import kernels
 from .libraries import libraries
 from .memory import memory
-from .paths import paths
 from .placement import placement
+from .search_paths import search_paths
 from .tensorflow import tensorflow
 from .toolkit import toolkit
 from .visibility import visibility
@@ -18,7 +18,7 @@ CHECKS = (
     tensorflow,
     visibility,
     libraries,
-    paths,
+    search_paths,
     compatibility,
     cudnn,
     toolkit,

@@ -1,6 +1,5 @@
 """Check: the cuDNN that wins, against the build and the GPU."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -23,6 +22,7 @@ from tfdoctor.plugin import (
     knowledge,
     known,
     numbers,
+    paths,
     sonames,
 )
 
@@ -43,12 +43,13 @@ def cudnn(snapshot: Snapshot) -> Output:
     copies = filter(None, (facts.winner, *facts.others))
     details = [f"library {each.version or '(version unknown)'}: {each.path}" for each in copies]
     details += [f"header {each.version}: {each.path}" for each in facts.headers]
+    details += [f"import library: {each}" for each in facts.import_libraries]
     if not facts.winner or not main or not main.loaded:
         yield Summary("", details)
         raise Skip("no cuDNN loads")
     winner = facts.winner
     details += [f"{each.name}: {each.path or 'not found'}" for each in facts.parts]
-    yield Summary(f"{winner.version or 'version unknown'} · {os.path.dirname(winner.path)}", details)
+    yield Summary(f"{winner.version or 'version unknown'} · {paths.dirname(winner.path)}", details)
     yield from _parts(snapshot, build, facts, main)
     if winner.version and main.soname in (None, main.name):
         yield from _fit(snapshot, build, facts, main, winner)
@@ -75,8 +76,8 @@ def _parts(snapshot: Snapshot, build: Build, facts: Cudnn, main: Library) -> Ite
             remedy,
             stage,
         )
-    home = os.path.dirname(main.real_path or "")
-    strays = [each for each in facts.parts if each.real_path and os.path.dirname(each.real_path) != home]
+    home = paths.dirname(main.real_path or "")
+    strays = [each for each in facts.parts if each.real_path and paths.dirname(each.real_path) != home]
     if strays and not broken:
         evidence = [f"{main.name} is in {home}.", *(f"{each.name} is {each.path}." for each in strays[:3])]
         title = "cuDNN's sub-libraries come from more than one folder. That works only if their versions are the same."
@@ -140,7 +141,7 @@ def _who_pinned_it(snapshot: Snapshot, winner: CudnnCopy) -> list[str]:
 
 
 def _headers(facts: Cudnn, winner: CudnnCopy) -> Iterator[Finding]:
-    root = os.path.dirname(os.path.dirname(winner.path))
+    root = paths.dirname(paths.dirname(winner.path))
     beside = [each for each in facts.headers if each.path.startswith(f"{root}/include/")]
     if beside and all(numbers(each.version) != numbers(winner.version) for each in beside):
         evidence = [

@@ -1,6 +1,5 @@
 """TensorFlow's Python dependencies against what it asks for, and what it is known to need."""
 
-import os
 from collections.abc import Iterator, Mapping
 
 from tfdoctor.plugin import (
@@ -16,6 +15,7 @@ from tfdoctor.plugin import (
     knowledge,
     known,
     numbers,
+    paths,
 )
 
 from .advice.packages import change_packages, conda_install, limits, name_of, requirements, satisfies
@@ -66,7 +66,7 @@ def _unfit_runtime(snapshot: Snapshot, library: Library) -> Finding:
     title = f"TensorFlow cannot be imported with this {library.name}: {library.error}."
     evidence = [f"It gets {library.path}." if library.path else ""]
     if library.source == "LD_LIBRARY_PATH":
-        origin, steps = drop_library_path_entries(snapshot, [os.path.dirname(library.path or "")])
+        origin, steps = drop_library_path_entries(snapshot, [paths.dirname(library.path or "")])
         caution = "Other programs that rely on that folder will need it set for them alone."
         return Finding(
             "glibc-libstdcxx",

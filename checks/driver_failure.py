@@ -1,6 +1,5 @@
 """Why CUDA does not start on a GPU that is within reach."""
 
-import os
 import re
 
 from tfdoctor.plugin import (
@@ -16,6 +15,7 @@ from tfdoctor.plugin import (
     known,
     numbers,
     or_none,
+    paths,
     sonames,
 )
 
@@ -35,7 +35,7 @@ def _answer(init: CudaInit | None) -> str:
 
 
 def _version_of(path: str | None) -> str | None:
-    suffix = sonames.suffix(os.path.basename(path or ""))
+    suffix = sonames.suffix(paths.basename(path or ""))
     return suffix if numbers(suffix) > (100,) else None
 
 

@@ -1,6 +1,5 @@
 """Check: for each library that the build needs, the file that TensorFlow would get."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -21,6 +20,7 @@ from tfdoctor.plugin import (
     knowledge,
     known,
     numbers,
+    paths,
     sonames,
 )
 
@@ -29,7 +29,7 @@ from .advice.packages import name_of
 from .advice.releases import supply, wanted_wheels, wheel_for
 from .advice.variables import straighten
 from .common import cuda_build, driver_cuda, listed, package, short, where_it_looked
-from .paths import failed_attempts
+from .search_paths import failed_attempts
 
 IDS = (
     "library-unloadable",
@@ -57,9 +57,7 @@ def libraries(snapshot: Snapshot) -> Output:
 
 
 def _home(library: Library) -> str:
-    return (
-        "pip's nvidia-* wheels" if "-packages/nvidia/" in (library.path or "") else os.path.dirname(library.path or "")
-    )
+    return "pip's nvidia-* wheels" if paths.is_in_wheel(library.path) else paths.dirname(library.path or "")
 
 
 def _trail(library: Library) -> Iterator[str]:
@@ -145,7 +143,7 @@ def _unloadable(
     evidence = [f"{library.path}: {error.removeprefix(library.path + ': ')}"]
     others = [copy for copy in usable_copies(snapshot, build, culprit.name) if copy.real_path != culprit.real_path]
     title = f"TensorFlow finds {library.name} and cannot load it, {_consequence(stage)}."
-    if others and "-packages/nvidia/" not in (culprit.path or ""):
+    if others and not paths.is_in_wheel(culprit.path):
         origin, remedy = displace(snapshot, culprit, others[0], f"Let {others[0].path} win")
         if culprit is not library:
             title = f"An older {culprit.name} wins over the one that {library.name} needs, {_consequence(stage)}."
@@ -153,7 +151,7 @@ def _unloadable(
         id = "library-unloadable" if culprit is library else "library-shadowing"
         return Finding(id, ERROR, title, [*evidence, *origin], remedy, stage)
     remedy = supply(snapshot, build, [culprit.name], f"Install a sound {culprit.name}")
-    if culprit.source == "LD_LIBRARY_PATH" and "-packages/nvidia/" not in (culprit.path or ""):
+    if culprit.source == "LD_LIBRARY_PATH" and not paths.is_in_wheel(culprit.path):
         remedy = Remedy(f"Replace {culprit.path}", (ByHand(f"Reinstall the package that {culprit.path} came from."),))
     return Finding("library-unloadable", ERROR, title, evidence, remedy, stage)
 
@@ -165,18 +163,18 @@ def _names(found: Sequence[Library]) -> str:
 
 
 def _off_the_path(snapshot: Snapshot, found: Sequence[Library], copies: Sequence[Copy], stage: Stage) -> Finding:
-    folders = list(dict.fromkeys(os.path.dirname(copy.path) for copy in copies))
+    folders = list(dict.fromkeys(paths.dirname(copy.path) for copy in copies))
     title = f"TensorFlow can't find {_names(found)}, {_consequence(stage)}."
     where = (
         folders[0]
         if len(folders) == 1
-        else f"{os.path.commonpath(folders)}/*/lib"
+        else f"{paths.commonpath(folders)}/*/lib"
         if copies[0].in_wheel
         else listed(folders)
     )
     evidence = [f"{'The file is' if len(found) == 1 else 'The files are'} installed:  {where}"]
     if copies[0].in_wheel:
-        looked = {each for place in found[0].searched for each in place.folders if "-packages/nvidia/" in each}
+        looked = {each for place in found[0].searched for each in place.folders if paths.is_in_wheel(each)}
         those = "that one" if len(folders) == 1 else "those"
         evidence.append(
             f"This build looks in {len(looked)} of the other nvidia/* folders, and not in {those}."
@@ -186,9 +184,9 @@ def _off_the_path(snapshot: Snapshot, found: Sequence[Library], copies: Sequence
     else:
         evidence += where_it_looked(found[0])
     evidence += [
-        f"There is no link named {copy.soname} beside {os.path.basename(copy.path)}."
+        f"There is no link named {copy.soname} beside {paths.basename(copy.path)}."
         for copy in copies
-        if os.path.basename(copy.path) != copy.soname
+        if paths.basename(copy.path) != copy.soname
     ][:1]
     if stale := [each for each in folders if each in known(snapshot.inventory).ldconfig_folders]:
         evidence.append(f"{stale[0]} is in ld.so.conf, but ldconfig has not been run since the files came.")

@@ -1,6 +1,5 @@
 """Check: toolkits and nvcc, and the ptxas and libdevice that XLA would pick."""
 
-import os
 from collections.abc import Iterator
 
 from tfdoctor.plugin import (
@@ -23,6 +22,7 @@ from tfdoctor.plugin import (
     known,
     numbers,
     or_none,
+    paths,
 )
 
 from .advice.libraries import all_copies
@@ -116,7 +116,7 @@ def _libdevice(snapshot: Snapshot, build: Build, facts: Toolkits) -> Iterator[Fi
     roots = [each.root for each in facts.installed if each.has_libdevice and numbers(each.version)[:1] <= major]
     more, remedy = _point_xla_or_install(snapshot, build, roots, "libdevice")
     if not roots and facts.stray_libdevice and isinstance(remedy.steps[0], ByHand):
-        home = os.path.join(known(snapshot.interpreter).prefix, "nvvm/libdevice")
+        home = paths.join(known(snapshot.interpreter).prefix, "nvvm/libdevice")
         commands = (("mkdir", "-p", home), ("cp", facts.stray_libdevice[0], home))
         remedy = Remedy("Put it where XLA can use it", (ByHand("Copy it, then run tfdoctor again:", commands),))
     by_default = knowledge.behaves("uses_xla_by_default", build.version)
@@ -150,8 +150,8 @@ def _ptxas(snapshot: Snapshot, build: Build, facts: Toolkits, ptxas: Tool | None
         for each in facts.ptxas
         if each != ptxas and numbers(each.version)[:1] == major and not _ptxas_flaw(snapshot, each.version)
     ]
-    tried = {os.path.dirname(os.path.dirname(each.path)) for each in facts.ptxas}
-    roots = [os.path.dirname(os.path.dirname(each.path)) for each in sound]
+    tried = {paths.dirname(paths.dirname(each.path)) for each in facts.ptxas}
+    roots = [paths.dirname(paths.dirname(each.path)) for each in sound]
     roots += [
         each.root
         for each in facts.installed

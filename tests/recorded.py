@@ -58,5 +58,5 @@ def severities(snapshot):
 def advice(snapshot, id=None):
     """Everything that the remedy of a finding, by default the cause, says."""
     remedy = finding(snapshot, id or diagnose(snapshot).verdict.cause).remedy
-    steps = [line for step in remedy.steps for line in (getattr(step, "text", ""), *commands(step))]
+    steps = [line for step in remedy.steps for line in (getattr(step, "text", ""), *commands(step, snapshot.machine))]
     return "\n".join([remedy.summary, *steps, *remedy.cautions])

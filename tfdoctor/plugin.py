@@ -1,6 +1,6 @@
 """The API that checks are written against, the built-in ones included."""
 
-from tfdoctor import knowledge, sonames
+from tfdoctor import knowledge, paths, sonames
 from tfdoctor.facts import Undetermined, Unknown, known, or_none
 from tfdoctor.finding import Finding, Severity, Summary
 from tfdoctor.prediction import (
@@ -95,6 +95,7 @@ __all__ = [
     "numbers",
     "nvml_view",
     "or_none",
+    "paths",
     "predicted_gpu_count",
     "sonames",
     "visible_gpus",

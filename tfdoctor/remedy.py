@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tfdoctor.paths import is_windows
+
 
 @dataclass(frozen=True)
 class EditLine:
@@ -81,3 +83,27 @@ class Remedy:
 
 def needs_root(step: Step) -> bool:
     return isinstance(step, RunAsRoot | WriteAsRoot) or (isinstance(step, EditLine) and step.as_root)
+
+
+def installer_commands(step: InstallPackages) -> list[list[str]]:
+    if step.installer == "conda":
+        where = ["--yes", "--prefix", step.target]
+        remove, install = (
+            [step.program, "remove", "--force", *where],
+            [step.program, "install", *where, "-c", "conda-forge"],
+        )
+        force = ["--force-reinstall"]
+    elif step.installer == "uv":
+        remove, install = ([step.program, "pip", verb, "--python", step.target] for verb in ("uninstall", "install"))
+        force = ["--reinstall", "--no-deps"]
+    else:
+        remove, install = [step.program, "-m", "pip", "uninstall", "-y"], [step.program, "-m", "pip", "install"]
+        force = ["--force-reinstall", "--no-deps"]
+    groups = ((install, step.install), (remove, step.remove), ([*install, *force], step.reinstall))
+    return [[*command, *names] for command, names in groups if names]
+
+
+def xla_flag(folder: str) -> str:
+    """XLA splits its flags at spaces, and honours quotes after the equals sign."""
+    folder = folder.replace("\\", "/") if is_windows(folder) else folder  # inside quotes, it takes \ for an escape
+    return "--xla_gpu_cuda_data_dir=" + (f'"{folder}"' if any(map(str.isspace, folder)) else folder)

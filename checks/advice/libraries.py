@@ -1,6 +1,5 @@
 """Finds usable copies of a library, and the least invasive way to make TensorFlow take them."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -16,6 +15,7 @@ from tfdoctor.plugin import (
     Step,
     numbers,
     or_none,
+    paths,
     sonames,
 )
 
@@ -42,7 +42,7 @@ def usable_copies(snapshot: Snapshot, build: Build, name: str) -> list[Copy]:
     cudnn = or_none(snapshot.cudnn)
     wanted_cudnn = numbers(build.cudnn_version)[:2]
     outdated = {
-        os.path.dirname(each.path)
+        paths.dirname(each.path)
         for each in (cudnn.others if cudnn else ())
         if each.version and numbers(each.version)[:2] < wanted_cudnn
     }
@@ -54,20 +54,20 @@ def usable_copies(snapshot: Snapshot, build: Build, name: str) -> list[Copy]:
         return not named or major in named or major < (10,)
 
     def merit(copy: Copy) -> tuple[bool, bool, bool, int]:
-        folder = os.path.dirname(copy.path)
+        folder = paths.dirname(copy.path)
         return not copy.in_wheel, not copy.trusted, folder in outdated, -coverage[folder]
 
-    coverage = Counter(os.path.dirname(copy.path) for copy in copies if copy.soname in build.sonames)
+    coverage = Counter(paths.dirname(copy.path) for copy in copies if copy.soname in build.sonames)
     return sorted((copy for copy in copies if copy.soname == name and for_this_cuda(copy)), key=merit)
 
 
 def _install_of(copy: Copy) -> str:
-    return copy.path.rpartition("/nvidia/")[0] if copy.in_wheel else os.path.dirname(copy.path)
+    return copy.path.rpartition("/nvidia/")[0] if copy.in_wheel else paths.dirname(copy.path)
 
 
 def expose(snapshot: Snapshot, chosen: Sequence[Copy]) -> Step:
     if unsafe := [copy for copy in chosen if not copy.trusted]:
-        folder = os.path.dirname(unsafe[0].path)
+        folder = paths.dirname(unsafe[0].path)
         return ByHand(
             f"Others can write to {folder}. If you trust them, add it to LD_LIBRARY_PATH; "
             "otherwise install the libraries in a folder of your own."
@@ -75,8 +75,8 @@ def expose(snapshot: Snapshot, chosen: Sequence[Copy]) -> Step:
     copies = all_copies(snapshot)
     libraries = or_none(snapshot.libraries)
     working = [each for each in (*libraries.needed, *libraries.dependencies) if each.loaded] if libraries else []
-    folders = list(dict.fromkeys(os.path.dirname(copy.path) for copy in chosen))
-    nearby = [copy for copy in copies if os.path.dirname(copy.path) in folders]
+    folders = list(dict.fromkeys(paths.dirname(copy.path) for copy in chosen))
+    nearby = [copy for copy in copies if paths.dirname(copy.path) in folders]
     # Later entries win: what is chosen, over what works today, over what lies beside the chosen, over any copy.
     source: Mapping[str, tuple[str, Sequence[str]]] = {
         **{copy.soname: (copy.path, copy.needs) for copy in (*reversed(copies), *nearby) if copy.trusted},
@@ -100,18 +100,18 @@ def expose(snapshot: Snapshot, chosen: Sequence[Copy]) -> Step:
             )
             if other.soname.startswith(prefixes) and same_major:
                 visit(other.soname)
-    links = [(copy.path, copy.soname) for copy in chosen if os.path.basename(copy.path) != copy.soname]
+    links = [(copy.path, copy.soname) for copy in chosen if paths.basename(copy.path) != copy.soname]
     return ExposeLibraries(tuple(files.values()), tuple(folders), tuple(links))
 
 
 def displace(snapshot: Snapshot, winner: Library, better: Copy | None, summary: str) -> tuple[list[str], Remedy]:
     """Makes `better` win over the file that wins now. Returns evidence of why that one wins, too."""
-    folder = os.path.dirname(winner.path or "")
+    folder = paths.dirname(winner.path or "")
     if winner.source == "LD_LIBRARY_PATH":
-        later = [os.path.normpath(path) for path in winner.shadowed]
-        reached = better is not None and os.path.normpath(better.path) in later
-        in_the_way = later[: later.index(os.path.normpath(better.path))] if better and reached else []
-        folders = [folder, *map(os.path.dirname, in_the_way)]
+        later = [paths.comparable(path) for path in winner.shadowed]
+        reached = better is not None and paths.comparable(better.path) in later
+        in_the_way = later[: later.index(paths.comparable(better.path))] if better and reached else []
+        folders = [folder, *map(paths.dirname, in_the_way)]
         evidence, steps = drop_library_path_entries(snapshot, folders)
         if better and not (reached and all(_can_be_dropped(snapshot, each) for each in folders)):
             return evidence, Remedy(summary, (expose(snapshot, [better]),))
@@ -131,8 +131,8 @@ def _can_be_dropped(snapshot: Snapshot, folder: str) -> bool:
     """Whether the folder is on LD_LIBRARY_PATH, and nothing would lose a library if it were not."""
     entries = [each for each in or_none(snapshot.path_entries) or () if each.variable == "LD_LIBRARY_PATH"]
     entry = next((each for each in entries if same_folder(each.text, folder)), None)
-    if entry is None or (entry.has_other_libraries and os.path.basename(folder) not in ("stubs", "compat")):
+    if entry is None or (entry.has_other_libraries and paths.basename(folder) not in ("stubs", "compat")):
         return False
     libraries = or_none(snapshot.libraries)
     served = libraries.needed if libraries else ()
-    return all(each.shadowed for each in served if same_folder(os.path.dirname(each.path or ""), folder))
+    return all(each.shadowed for each in served if same_folder(paths.dirname(each.path or ""), folder))

@@ -1,10 +1,9 @@
 """Finds the line that set a variable, and mends it there."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 
-from tfdoctor.plugin import Assignment, ByHand, EditLine, SetVariable, Snapshot, Step, or_none
+from tfdoctor.plugin import Assignment, ByHand, EditLine, SetVariable, Snapshot, Step, or_none, paths
 
 CURLY_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
 
@@ -23,7 +22,7 @@ def has_curly_quotes(text: str) -> bool:
 
 
 def same_folder(one: str, other: str) -> bool:
-    return bool(one and other) and os.path.normpath(one) == os.path.normpath(other)
+    return bool(one and other) and paths.comparable(one) == paths.comparable(other)
 
 
 def likeliest(setters: Iterable[Assignment]) -> list[Assignment]:
@@ -87,7 +86,7 @@ def drop_library_path_entries(snapshot: Snapshot, folders: Iterable[str]) -> tup
     interpreter = or_none(snapshot.interpreter)
     here = interpreter.working_directory if interpreter else ""
     targets = list(folders)
-    doomed = [entry for entry in entries if any(same_folder(os.path.join(here, entry), each) for each in targets)]
+    doomed = [entry for entry in entries if any(same_folder(paths.join(here, entry), each) for each in targets)]
     evidence: list[str] = []
     steps: list[Step] = []
     for entry in dict.fromkeys(doomed):

@@ -8,7 +8,7 @@ from tfdoctor.cli import output
 from tfdoctor.diagnosis import Diagnosis, Selection, Status
 from tfdoctor.errors import InputError
 from tfdoctor.examine import examine
-from tfdoctor.probes.files import read_text
+from tfdoctor.probes.files import WINDOWS, read_text
 from tfdoctor.probes.interpreter import choose_target
 from tfdoctor.registry import load_registry
 from tfdoctor.remedies import undo
@@ -16,9 +16,9 @@ from tfdoctor.remedies.apply import carry_out
 from tfdoctor.remedies.commands import terminal_updates
 from tfdoctor.remedies.journal import Record, latest_record
 from tfdoctor.remedies.plan import Action, Plan, lasting_variables, with_variables
-from tfdoctor.remedies.quoting import command_line
 from tfdoctor.remedies.rehearse import rehearsed_plan
-from tfdoctor.remedies.script import SIGNATURE, to_script
+from tfdoctor.remedies.script import WRITTEN_BY, to_script
+from tfdoctor.remedies.windows_script import to_windows_script
 from tfdoctor.remedies.writes import StepFailed, write_atomically
 from tfdoctor.remedy import Step
 from tfdoctor.report import terminal
@@ -57,7 +57,7 @@ class Fixer:
     def write_script(self, destination: str) -> int:
         if destination != "-":
             _check_destination(destination)
-        text = to_script(self._plan()[1])
+        text = (to_windows_script if WINDOWS else to_script)(self._plan()[1])
         if destination in ("-", "/dev/stdout"):
             output.write(text)
             return 0
@@ -65,7 +65,8 @@ class Fixer:
             write_atomically(destination, text.encode(), 0o755)
         except OSError as error:
             raise InputError(f"--script {destination}: {error.strerror}") from None
-        _say("Nothing has been changed. Read the script, then run it:", commands=[command_line(["bash", destination])])
+        shell = ["powershell", "-ExecutionPolicy", "Bypass", "-File"] if WINDOWS else ["bash"]
+        _say("Nothing has been changed. Read the script, then run it:", commands=[output.typed([*shell, destination])])
         return 0
 
     def run(self, yes: bool) -> int:
@@ -151,7 +152,7 @@ def _check_destination(path: str) -> None:
         return
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"--script {path}: this is not a regular file")
-    if os.path.isfile(path) and os.path.getsize(path) and not read_text(path, 200).startswith(SIGNATURE):
+    if os.path.isfile(path) and os.path.getsize(path) and WRITTEN_BY not in read_text(path, 64):
         raise InputError(f"--script {path}: this file exists and is not a script of tfdoctor's; choose another name")
     if not path or not os.path.isdir(os.path.dirname(os.path.abspath(path))):
         raise InputError(f"--script {path!r}: there is no such folder")

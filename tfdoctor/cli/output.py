@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfdoctor.errors import InputError
+from tfdoctor.remedies import powershell
 from tfdoctor.remedies.quoting import command_line
 from tfdoctor.report.page import Page
 
@@ -20,13 +21,17 @@ def width() -> int:
     return min(shutil.get_terminal_size((MAX_WIDTH, 24)).columns, MAX_WIDTH)
 
 
+def typed(argv: list[str]) -> str:
+    return powershell.command_line(argv) if os.name == "nt" else command_line(argv)
+
+
 def fix_command(python: str | None, *arguments: str) -> str:
     """`tfdoctor fix` as this user can type it: the doctor need not be on PATH."""
     if os.path.basename(sys.argv[0]) == "__main__.py":
         program = [sys.executable, "-m", "tfdoctor"]
     else:
         program = ["tfdoctor" if shutil.which("tfdoctor") else sys.argv[0]]
-    return command_line([*program, "fix", *(["--python", python] if python else []), *arguments])
+    return typed([*program, "fix", *(["--python", python] if python else []), *arguments])
 
 
 def _encodable(text: str) -> str:

@@ -50,10 +50,25 @@ def read(path):
         return b""
 
 
+def loaded_files():
+    # type: () -> list[str]
+    if sys.platform == "win32":
+        import ctypes
+
+        kernel, handles, size = ctypes.windll.kernel32, (ctypes.c_void_p * 1024)(), ctypes.c_ulong()
+        kernel.K32EnumProcessModules(ctypes.c_void_p(-1), handles, ctypes.sizeof(handles), ctypes.byref(size))
+        name = ctypes.create_unicode_buffer(32768)
+        return [
+            name.value for each in handles if each and kernel.GetModuleFileNameW(ctypes.c_void_p(each), name, len(name))
+        ]
+    mapped = [line.split(None, 5)[-1].replace(b"\\012", b"\n") for line in read("/proc/self/maps").splitlines()]
+    return sorted({text(file) for file in mapped if file.startswith(b"/") and b".so" in file})
+
+
 def variables(names):
     # type: (list[str]) -> dict[str, str]
     found = {name: text(os.environ[name]) for name in names if name in os.environ}
-    at_start = read("/proc/self/environ")
+    at_start = b"" if os.name == "nt" else read("/proc/self/environ")
     if at_start:  # the loader never sees what a start-up hook puts in os.environ
         found.pop("LD_LIBRARY_PATH", None)
         for entry in at_start.split(b"\0"):
@@ -74,8 +89,6 @@ def main(request, emit):
     modules = {name: locate(name) for name in request["modules"]}
     shadowing = [from_here[name] for name in modules if modules[name] and from_here[name] != modules[name]]
     modules["tensorflow"] = from_here["tensorflow"]
-    # Read after the look-ups, since an import hook may load libraries for TensorFlow.
-    mapped = [line.split(None, 5)[-1].replace(b"\\012", b"\n") for line in read("/proc/self/maps").splitlines()]
     paths = sysconfig.get_paths()
     emit(
         executable=text(sys.executable),
@@ -89,6 +102,8 @@ def main(request, emit):
         stdlib=text(paths["stdlib"]),
         modules={name: text(origin) for name, origin in modules.items() if origin},
         shadowing=[text(file) for file in shadowing if file and file.endswith(".py")],
-        loaded_files=sorted({text(file) for file in mapped if file.startswith(b"/") and b".so" in file}),
+        loaded_files=loaded_files(),  # after the look-ups, since an import hook may load libraries for TensorFlow
+        base_executable=text(getattr(sys, "_base_executable", "")),
+        is_store="\\windowsapps\\" in getattr(sys, "base_prefix", "").lower(),
         variables=variables(request["variables"]),
     )

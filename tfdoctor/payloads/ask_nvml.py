@@ -63,8 +63,8 @@ def describe(index: int, doctor: int) -> dict[str, Any]:
 
 def main(request: dict[str, Any], emit: Callable[..., None]) -> None:
     try:
-        # pynvml opens the library by name, and so gets this copy: the one that TensorFlow would get.
-        ctypes.CDLL(request["path"])
+        # The copy that TensorFlow would get, not the one that pynvml would find.
+        pynvml.nvmlLib = ctypes.CDLL(request["path"])
         pynvml.nvmlInit()
     except OSError as error:
         emit(code=LIBRARY_NOT_FOUND, error=str(error))

@@ -21,11 +21,19 @@ def emit(**record):
         data = data[os.write(CHANNEL, data) :]
 
 
-def follow_parent():
-    # type: () -> None
-    """Standard input closes when the doctor goes, however it goes."""
-    while os.read(0, 4096):
-        pass
+def follow_parent(doctor):
+    # type: (int) -> None
+    """Ends this process when the doctor goes, however it goes."""
+    if sys.platform == "win32":  # where a thread that waits on standard input would block the loading of DLLs
+        import ctypes
+
+        synchronize, forever = 0x00100000, -1
+        handle = ctypes.windll.kernel32.OpenProcess(synchronize, False, doctor)
+        if not handle or ctypes.windll.kernel32.WaitForSingleObject(handle, forever):
+            return
+    else:
+        while os.read(0, 4096):
+            pass
     os._exit(1)
 
 
@@ -53,8 +61,12 @@ def native(value):
 def main():
     # type: () -> None
     request = read_request()
-    __import__("thread" if sys.version_info[0] == 2 else "_thread").start_new_thread(follow_parent, ())
-    if os.name == "posix":
+    __import__("thread" if sys.version_info[0] == 2 else "_thread").start_new_thread(
+        follow_parent, (request["doctor"],)
+    )
+    if sys.platform == "win32":
+        __import__("ctypes").windll.kernel32.SetErrorMode(0x8003)  # a missing DLL or a crash opens no dialog
+    else:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash is a finding, not a file to leave behind

@@ -1,10 +1,14 @@
 """Loads libraries in order, saying which one it is at, so that a crash names its file."""
 
 import ctypes
+import sys
 
 MYPY = False
 if MYPY:
     from typing import Any, Callable
+
+# TensorFlow's flag. Without it, ctypes on Windows does not look on PATH for what a DLL imports.
+OPTIONS = {"winmode": 8} if sys.platform == "win32" and sys.version_info >= (3, 8) else {}  # type: dict[str, Any]
 
 
 def main(request, emit):
@@ -13,7 +17,7 @@ def main(request, emit):
     for path in request["paths"]:
         emit(loading=path)
         try:
-            loaded[path] = ctypes.CDLL(path)
+            loaded[path] = ctypes.CDLL(path, **OPTIONS)
             emit(loaded=path, error=None)
         except (OSError, UnicodeError) as error:
             emit(loaded=path, error=str(error))

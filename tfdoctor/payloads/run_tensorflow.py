@@ -57,7 +57,7 @@ def plan(request, gpus):
 def main(request, emit):
     # type: (Any, Callable[..., None]) -> None
     if request["home"]:
-        os.environ["HOME"] = request["home"]  # old Keras ignores KERAS_HOME
+        os.environ["HOME"] = os.environ["USERPROFILE"] = request["home"]  # old Keras ignores KERAS_HOME
     state = {}  # type: dict[str, Any]
 
     def attempt(step, action):

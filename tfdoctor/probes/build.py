@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from tfdoctor import knowledge, sonames
 from tfdoctor.probes.elf import ElfError, read_elf
 from tfdoctor.probes.files import list_folder, read_text
 from tfdoctor.probes.headers import cudnn_header_version, read_macros
+from tfdoctor.probes.pe import read_pe
 from tfdoctor.snapshot.python import Build, Interpreter, Package
 from tfdoctor.versions import numbers
 
@@ -17,7 +19,7 @@ HEADER_HOMES = ("include/third_party/gpus", "include/external/local_config_cuda/
 NATIVE_FILES = (
     ("", r"libtensorflow_framework\.so(\.\d+)?"),
     ("", r"libtensorflow_cc\.so\.\d+"),
-    ("python", r"_pywrap_tensorflow(_internal)?(\.[\w-]+)?\.so"),
+    ("python", r"_pywrap_tensorflow(_internal)?(\.[\w-]+)?\.(so|pyd)"),
 )
 
 
@@ -37,9 +39,10 @@ def probe_build(interpreter: Interpreter, packages: Sequence[Package]) -> Build 
     version = owner.version if owner else _version_from_headers(folder)
 
     linked, damage = [], None if natives else f"{folder} has lost its native libraries"
-    for path in natives:
+    on_windows = any(path.endswith(".pyd") for path in natives)
+    for path in natives if sys.platform != "darwin" else ():
         try:
-            linked += [name for name in read_elf(path).needed if sonames.is_nvidia(name)]
+            linked += [name for name in (read_pe if on_windows else read_elf)(path).needed if sonames.is_nvidia(name)]
         except (ElfError, OSError) as error:
             damage = f"{path}: {getattr(error, 'strerror', error)}"
     info = _build_info(read_text(f"{folder}/python/platform/build_info.py"))
@@ -51,9 +54,13 @@ def probe_build(interpreter: Interpreter, packages: Sequence[Package]) -> Build 
         "damage": damage,
         "loader_chain": tuple(natives),
     }
-    if not info.get("is_cuda_build", bool(linked)):
+    # The first Windows wheels link nothing of CUDA and record nothing.
+    if not info.get("is_cuda_build", bool(linked) or (on_windows and common["distribution"] == "tensorflow-gpu")):
         return Build(**common)
-    return Build(**common, is_cuda=True, linked=tuple(dict.fromkeys(linked)), **_cuda(folder, version, info, linked))
+    cuda = _cuda(folder, version, info, linked)
+    if on_windows:
+        cuda["sonames"] = tuple(map(sonames.as_dll, cuda["sonames"]))
+    return Build(**common, is_cuda=True, linked=tuple(dict.fromkeys(linked)), **cuda)
 
 
 def _native_files(folder: str) -> list[str]:
@@ -110,10 +117,12 @@ def _cuda(folder: str, version: str, info: dict[str, Any], linked: Sequence[str]
     row = knowledge.release(version)
     homes = [os.path.join(folder, home) for home in HEADER_HOMES]
     macros = next(filter(None, (read_macros(f"{home}/cuda/cuda_config.h") for home in homes)), {})
+    macros = {name: value.removeprefix("64_") for name, value in macros.items()}  # Windows's "64_11" is Linux's "11"
     from_table = []
 
-    cuda = macros.get("TF_CUDA_VERSION") or str(info.get("cuda_version") or "")
+    cuda = macros.get("TF_CUDA_VERSION") or str(info.get("cuda_version") or "").removeprefix("64_")
     cuda = cuda or next((sonames.suffix(name) for name in linked if sonames.family(name) == "cudart"), "")
+    cuda = re.sub(r"^([6-9]|1\d)(\d)$", r"\1.\2", cuda)  # and its "112" is 11.2
     if not numbers(cuda):
         cuda = row.cuda
         from_table.append("cuda_version")
@@ -122,7 +131,7 @@ def _cuda(folder: str, version: str, info: dict[str, Any], linked: Sequence[str]
 
     headers = (cudnn_header_version(f"{home}/cudnn/include/cudnn_version.h") for home in homes)
     cudnn = next(filter(None, headers), None)
-    cudnn_major = macros.get("TF_CUDNN_VERSION") or str(info.get("cudnn_version") or "")
+    cudnn_major = macros.get("TF_CUDNN_VERSION") or str(info.get("cudnn_version") or "").removeprefix("64_")
     if cudnn is None and official and (not cudnn_major or numbers(cudnn_major)[:1] == numbers(row.cudnn)[:1]):
         cudnn = row.cudnn
         from_table.append("cudnn_version")
@@ -142,7 +151,13 @@ def _cuda(folder: str, version: str, info: dict[str, Any], linked: Sequence[str]
     for family in names:
         if suffix := macros.get(f"TF_{family.removesuffix('Lt').upper()}_VERSION"):
             names[family] = f"lib{family}.so.{suffix}"
-    names.update({sonames.family(name): name for name in linked if name not in (sonames.DRIVER, sonames.NVML)})
+    names.update(
+        {
+            sonames.family(name): name
+            for name in linked
+            if sonames.family(name).startswith("cu") and name != sonames.DRIVER
+        }
+    )
     return {
         "cuda_version": cuda,
         "cudnn_version": cudnn,

@@ -1,16 +1,17 @@
 """Runs the probes, side by side where they allow it, and puts a snapshot together."""
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from tfdoctor import sonames
 from tfdoctor.facts import Undetermined, Unknown, known, or_none
 from tfdoctor.prediction import driver_is_wedged, listable_gpus, nvml_view
-from tfdoctor.probes import ldconfig
+from tfdoctor.probes import ldconfig, windows
 from tfdoctor.probes.build import probe_build
 from tfdoctor.probes.cudnn import probe_cudnn, resolve_parts
 from tfdoctor.probes.driver import probe_driver, probe_nvidia_smi, probe_nvml
+from tfdoctor.probes.files import WINDOWS
 from tfdoctor.probes.interpreter import Target, probe_interpreter
 from tfdoctor.probes.libraries import confirmed, load_in_child, load_order, resolve_libraries, runtime_faults
 from tfdoctor.probes.loader import Loader
@@ -23,6 +24,7 @@ from tfdoctor.probes.toolkits import probe_toolkits
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Library
 from tfdoctor.snapshot.execution import Execution, Stage
+from tfdoctor.snapshot.host import Kernel
 from tfdoctor.snapshot.python import Build, Interpreter, Package
 from tfdoctor.versions import numbers
 
@@ -41,11 +43,12 @@ def collect(
     interpreter, variables = probe_interpreter(runner, target)
     runner.environment.update(variables)  # later children start the interpreter itself, not a wrapper around it
     snapshot = Snapshot(runner.timeout, variables, interpreter=interpreter)
-    if not sys.platform.startswith("linux"):
-        return _all_unknown(snapshot, Unknown(f"tfdoctor examines Linux hosts, and this is {sys.platform}"))
-    snapshot = replace(
-        snapshot, machine=runner.start("the machine", lambda: probe_machine(runner.environment)).result()
+    if not sys.platform.startswith(("linux", "win32", "darwin")):
+        return _all_unknown(snapshot, Unknown(f"tfdoctor knows nothing of {sys.platform}"))
+    machine = runner.start(
+        "the machine", lambda: (windows.probe_machine if WINDOWS else probe_machine)(runner.environment)
     )
+    snapshot = replace(snapshot, machine=machine.result())
     if isinstance(interpreter, Unknown):
         return _all_unknown(snapshot, interpreter)
 
@@ -64,14 +67,23 @@ def _all_unknown(snapshot: Snapshot, reason: Unknown) -> Snapshot:
 class _Survey:
     """What can be read without a child: the packages, the build, and the files that the loader would pick."""
 
-    def __init__(self, interpreter: Interpreter, library_path: str | None) -> None:
+    def __init__(self, interpreter: Interpreter, variables: Mapping[str, str]) -> None:
         self.packages: tuple[Package, ...] = probe_packages(interpreter)
         self.build: Build | None = probe_build(interpreter, self.packages)
-        self.loader = Loader(interpreter.executable, library_path, ldconfig.read_cache(), interpreter.loaded_files)
+        self.loader = (
+            windows.DllLoader(interpreter, variables.get("PATH", ""))
+            if WINDOWS
+            else Loader(
+                interpreter.executable,
+                variables.get("LD_LIBRARY_PATH"),
+                ldconfig.read_cache(),
+                interpreter.loaded_files,
+            )
+        )
         chain = self.build.loader_chain if self.build else ()
         self.runtime_faults = runtime_faults(self.loader, self.build) if self.build else ()
-        self.libcuda = self.loader.open(sonames.DRIVER, chain)
-        self.libnvml = self.loader.open(sonames.NVML, chain)
+        self.libcuda = self.loader.open(sonames.WINDOWS_DRIVER if WINDOWS else sonames.DRIVER, chain)
+        self.libnvml = self.loader.open(sonames.WINDOWS_NVML if WINDOWS else sonames.NVML, chain)
         self.libraries = Libraries()
         self.cudnn: Library | None = None
         self.parts: tuple[Library, ...] = ()
@@ -87,11 +99,9 @@ class _Survey:
 
 def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter) -> Snapshot:
     variables, python = snapshot.variables, interpreter.executable
-    home = runner.environment.get("HOME", "")
+    home = runner.environment.get("USERPROFILE" if WINDOWS else "HOME", "")
     smi = runner.start("nvidia-smi", lambda: probe_nvidia_smi(runner, variables))
-    survey = runner.start(
-        "the installed files", lambda: _Survey(interpreter, variables.get("LD_LIBRARY_PATH"))
-    ).result()
+    survey = runner.start("the installed files", lambda: _Survey(interpreter, variables)).result()
     if isinstance(survey, Unknown):
         return _all_unknown(replace(snapshot, nvidia_smi=smi.result()), survey)
 
@@ -104,9 +114,12 @@ def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter) -> Sn
     loading = runner.start(
         "the libraries", lambda: load_in_child(runner, python, load_order(survey.libraries), cudnn_path)
     )
-    profiles = runner.start("the start-up files", lambda: probe_profiles(runner, home, interpreter.prefix))
+    profiles = runner.start(
+        "the start-up files",
+        windows.probe_profiles if WINDOWS else lambda: probe_profiles(runner, home, interpreter.prefix),
+    )
     entries = runner.start("the search paths", lambda: probe_path_entries(variables))
-    cards = runner.start("the PCI bus", probe_cards)
+    cards = runner.start("the PCI bus", windows.probe_cards if WINDOWS else probe_cards)
 
     def search(wanted: Collection[str]) -> Inventory | Unknown:
         return runner.start(
@@ -150,7 +163,7 @@ def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter) -> Sn
         nvml=nvml.result(),
         nvidia_smi=smi.result(),
         # After cuInit, which may load modules and create device nodes.
-        kernel=runner.start("the kernel module", probe_kernel).result(),
+        kernel=Kernel(None) if WINDOWS else runner.start("the kernel module", probe_kernel).result(),
     )
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from tfdoctor import sonames
 from tfdoctor.facts import or_none
-from tfdoctor.probes.files import unique_files
+from tfdoctor.probes.files import WINDOWS, unique_files
 from tfdoctor.probes.headers import cudnn_header_version
 from tfdoctor.probes.libraries import Loads, load_in_child
 from tfdoctor.probes.loader import Loader
@@ -30,7 +30,10 @@ def resolve_parts(loader: Loader, main: Library | None) -> tuple[Library, ...]:
         return ()
     major = sonames.suffix(main.soname or main.name)
     before = set(loader.loaded)
-    parts = [loader.open(f"libcudnn_{part}.so.{major}", [main.path], main.name) for part in PARTS.get(major, ())]
+    parts = [
+        loader.open(sonames.sibling(main.soname or main.name, f"cudnn_{part}"), [main.path], main.name)
+        for part in PARTS.get(major, ())
+    ]
     return (
         *parts,
         *(each for name, each in loader.loaded.items() if name not in before and not each.path and each not in parts),
@@ -57,7 +60,9 @@ def probe_cudnn(
     others = [_from_files(path, packages) for path in paths[1 if winner else 0 :]]
 
     # A copy that no file name or package describes is asked itself, if it is safe to load.
-    vague = [each for each in others if each.version_from in (None, "header") and trusted.get(each.path)]
+    vague = [
+        each for each in others if each.version_from in (None, "header") and trusted.get(each.path) and not WINDOWS
+    ]
     tasks = {
         each.path: runner.start(each.path, partial(load_in_child, runner, python, [each.path], each.path))
         for each in vague[:MAX_COPIES_LOADED]
@@ -73,11 +78,16 @@ def probe_cudnn(
     ]
     headers = [header for folder in unique_files(folders) for header in _headers(folder)]
     by_file = {os.path.realpath(header.path): header for header in reversed(headers)}
-    return Cudnn(winner, loads.cudnn_failure, parts, tuple(others), tuple(reversed(by_file.values())))
+    homes = (os.path.join(os.path.dirname(folder), "lib") for folder in unique_files(folders))
+    candidates = (os.path.join(home, *sub, "cudnn.lib") for home in homes for sub in ((), ("x64",)))
+    linkable = tuple(filter(os.path.isfile, candidates)) if WINDOWS else ()
+    return Cudnn(winner, loads.cudnn_failure, parts, tuple(others), tuple(reversed(by_file.values())), linkable)
 
 
 def _header_folder(library: str) -> str:
     folder = os.path.dirname(library)
+    if re.fullmatch(r"\d+\.\d+", version := os.path.basename(folder)):  # cuDNN 9's installer: bin\12.6, include\12.6
+        return os.path.join(os.path.dirname(os.path.dirname(folder)), "include", version)
     root = os.path.dirname(os.path.dirname(folder) if folder.endswith("-linux-gnu") else folder)
     return os.path.join("/usr" if root == "/" else root, "include")
 

@@ -13,7 +13,7 @@ from tfdoctor.snapshot.cuda import Library
 from tfdoctor.snapshot.host import CudaDevice, CudaInit, Driver, Nvml, ProgramRun
 from tfdoctor.versions import from_cuda_code
 
-NVIDIA_SMI_HOMES = ("/usr/lib/wsl/lib", "/usr/local/nvidia/bin")
+NVIDIA_SMI_HOMES = ("/usr/lib/wsl/lib", "/usr/local/nvidia/bin", r"C:\Program Files\NVIDIA Corporation\NVSMI")
 LIBRARY_NOT_FOUND = 12
 
 
@@ -54,9 +54,14 @@ def probe_driver(
 def probe_nvml(runner: Runner, libnvml: Library) -> Nvml:
     if libnvml.path is None or libnvml.damage:
         return Nvml(LIBRARY_NOT_FOUND, libnvml.damage or f"{libnvml.name} is not found")
-    request = {"path": libnvml.path, "doctor": os.getpid()}
+    request = {"path": libnvml.path}
     # This payload runs in the doctor's own Python, for pynvml, so the patient's settings must not reach it.
-    run = runner.payload(sys.executable, "ask_nvml", request, variables={"PYTHONHOME": None})
+    run = runner.payload(
+        sys.executable,
+        "ask_nvml",
+        request,
+        variables={name: os.environ.get(name) for name in ("PYTHONHOME", "PYTHONPATH")},
+    )
     if run.exit_code == 1 and not run.finished:
         raise Undetermined(f"NVML could not be asked ({run.last_words})")
     devices = [record.data["device"] for record in run.records if "device" in record.data]
@@ -65,7 +70,10 @@ def probe_nvml(runner: Runner, libnvml: Library) -> Nvml:
 
 
 def probe_nvidia_smi(runner: Runner, variables: Mapping[str, str]) -> ProgramRun | None:
-    path = shutil.which("nvidia-smi", path=os.pathsep.join([variables.get("PATH", os.defpath), *NVIDIA_SMI_HOMES]))
+    path = shutil.which(
+        "nvidia-smi",
+        path=os.pathsep.join([variables.get("PATH", os.defpath), *filter(os.path.isabs, NVIDIA_SMI_HOMES)]),
+    )
     if path is None:
         return None
     try:

@@ -2,11 +2,13 @@
 
 import codecs
 import os
+import re
 import stat
 from collections.abc import Iterable
 from typing import BinaryIO
 
 MAX_TEXT_BYTES = 1 << 20
+WINDOWS = os.name == "nt"
 
 
 def open_regular(path: str) -> BinaryIO:
@@ -47,13 +49,15 @@ def unique_files(paths: Iterable[str]) -> list[str]:
     """The first name for each file or folder."""
     first: dict[str, str] = {}
     for path in paths:
-        first.setdefault(os.path.realpath(path), path)
+        first.setdefault(os.path.normcase(os.path.realpath(path)), path)
     return list(first.values())
 
 
 def is_trusted(path: str) -> bool:
     """Whether only root and this user can change what the path leads to."""
     current = os.path.realpath(path)
+    if WINDOWS:  # whose access lists are not read; these are the folders that everybody shares
+        return not re.search(r"(?i)\\(Temp|Users\\Public)\\", current)
     try:
         while True:
             status = os.stat(current)

@@ -11,6 +11,7 @@ from tfdoctor import knowledge
 from tfdoctor.codec import decode
 from tfdoctor.errors import InputError
 from tfdoctor.facts import Unknown
+from tfdoctor.probes.files import WINDOWS
 from tfdoctor.probes.runner import Runner
 from tfdoctor.snapshot.python import Interpreter
 
@@ -21,7 +22,7 @@ VARIABLES = (
     *("CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT", "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"),
     *("XLA_FLAGS", "TF_MIN_GPU_MULTIPROCESSOR_COUNT", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"),
     *("SLURM_JOB_ID", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "PBS_JOBID", "LSB_JOBID"),
-    *("SGE_TASK_ID", "RAY_JOB_ID", "_CONDOR_SLOT"),
+    *("LOADEDMODULES", "SGE_TASK_ID", "RAY_JOB_ID", "_CONDOR_SLOT"),
 )
 
 
@@ -56,7 +57,7 @@ def choose_target(requested: str | None, environment: Mapping[str, str]) -> Targ
 
 
 def _python_in(folder: str) -> str | None:
-    names = ("bin/python", "bin/python3", "python", "python3", "Scripts/python.exe", "python.exe")
+    names = ("Scripts/python.exe", "python.exe") if WINDOWS else ("bin/python", "bin/python3", "python", "python3")
     candidates = (os.path.abspath(os.path.join(folder, name)) for name in names)
     return next((path for path in candidates if os.path.isfile(path)), None)
 
@@ -68,7 +69,7 @@ def _requested(text: str, search_path: str) -> str:
             return found
         if os.path.islink(link := os.path.join(path, "bin/python")):
             raise InputError(f"--python {text}: its interpreter is a link to {os.readlink(link)}, which is gone")
-        raise InputError(f"--python {text}: this folder has no bin/python")
+        raise InputError(f"--python {text}: this folder has no {'python.exe' if WINDOWS else 'bin/python'}")
     if os.path.isfile(path):
         return os.path.abspath(path)  # never resolved: a venv is known by the link's place
     if os.path.islink(path):

@@ -12,7 +12,7 @@ from tfdoctor.snapshot.cuda import Libraries, Library
 from tfdoctor.snapshot.python import Build
 from tfdoctor.versions import from_cuda_code, from_cudnn_code, numbers
 
-RUNTIME = re.compile(r"lib(stdc\+\+|gcc_s|c|m|gomp)\.so")
+RUNTIME = re.compile(r"lib(stdc\+\+|gcc_s|c|m|gomp)\.so|(?i:msvcp|vcruntime|concrt)\d")
 
 
 @dataclass
@@ -33,7 +33,7 @@ def resolve_libraries(loader: Loader, build: Build) -> Libraries:
     dependencies = [
         library
         for library in loader.loaded.values()
-        if library.name not in (*build.sonames, sonames.DRIVER)
+        if library.name not in (*build.sonames, sonames.DRIVER, sonames.WINDOWS_DRIVER)
         and library.needed_by
         and (library.path is None or sonames.is_nvidia(library.name))
     ]
@@ -46,7 +46,7 @@ def runtime_faults(loader: Loader, build: Build) -> tuple[Library, ...]:
     for path in build.loader_chain:
         elf = loader.elf(path)
         for name in filter(RUNTIME.match, elf.needed) if elf else ():
-            library = loader.loaded.get(name) or loader.find(name, [path], exhaustive=True)
+            library = loader.open(name, [path], linked=True)
             provider = loader.elf(library.path or "")
             wanted = elf.versions_needed.get(name, ()) if elf else ()
             lacking = [each for each in wanted if provider and each not in provider.versions_defined]

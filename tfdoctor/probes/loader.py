@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from tfdoctor import sonames
@@ -12,6 +13,8 @@ from tfdoctor.snapshot.cuda import Library, Place
 
 
 def default_folders() -> tuple[str, ...]:
+    if sys.platform == "win32":
+        return ()
     triplet = f"{os.uname().machine}-linux-gnu"
     if os.path.isdir(f"/usr/lib/{triplet}"):  # Debian's loader does not look in lib64
         return f"/lib/{triplet}", f"/usr/lib/{triplet}", "/lib", "/usr/lib"
@@ -54,11 +57,11 @@ class Loader:
         if name not in self.loaded:
             library = self.loaded[name] = self.find(name, chain, needed_by)
             # An RPATH is inherited along links, and not across a dlopen.
-            for dependency in library.needs:
+            for dependency in filter(self._follows, library.needs):
                 self.open(dependency, [library.path or "", *(chain if linked else ())], name, linked=True)
         return self.loaded[name]
 
-    def find(self, name: str, chain: Sequence[str], needed_by: str | None = None, exhaustive: bool = False) -> Library:
+    def find(self, name: str, chain: Sequence[str], needed_by: str | None = None) -> Library:
         searched, passed_over = [], []
         matches: list[tuple[str, str]] = []
         for place in self._places(name, chain):
@@ -74,7 +77,7 @@ class Loader:
                     passed_over.append(f"{path}: {refusal}")
             if tried or (place.source == "ld.so.cache" and not matches):
                 searched.append(Place(place.source, tuple(tried)))
-            if matches and not (exhaustive or sonames.is_nvidia(name)):
+            if matches and not sonames.is_nvidia(name):
                 break
         if not matches:
             return Library(name, needed_by=needed_by, searched=tuple(searched), passed_over=tuple(passed_over))
@@ -114,13 +117,20 @@ class Loader:
         if isinstance(found, OSError) and found.errno:
             return f"a link to {os.readlink(path)}, which is gone" if os.path.islink(path) else ""
         if not isinstance(found, OSError) and found.abi and self.abi and found.abi != self.abi:
-            return "built for another processor"
+            return f"a {found.abi[0]}-bit file" if found.abi[0] != self.abi[0] else "built for another processor"
         return None
+
+    def _follows(self, name: str) -> bool:
+        """Whether a dependency is worth tracing."""
+        return True
+
+    def _parse(self, path: str) -> Elf:
+        return read_elf(path)
 
     def _read(self, path: str) -> Elf | ElfError | OSError:
         if path not in self._elves:
             try:
-                self._elves[path] = read_elf(path)
+                self._elves[path] = self._parse(path)
             except (ElfError, OSError) as error:
                 self._elves[path] = error.with_traceback(None)
         return self._elves[path]

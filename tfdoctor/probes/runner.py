@@ -6,6 +6,7 @@ import os
 import queue
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections import deque
@@ -52,6 +53,8 @@ class ChildRun:
             return "no answer before the deadline"
         if self.exit_code is not None and -self.exit_code in set(signal.Signals):
             return f"killed by {signal.Signals(-self.exit_code).name}"
+        if self.exit_code is not None and self.exit_code >= 0xC0000000:  # an NTSTATUS
+            return f"ended by Windows with {self.exit_code:#x}"
         return f"exit status {self.exit_code}"
 
     @property
@@ -108,7 +111,7 @@ class Runner:
         return Task(subject, work, deadlines * self.timeout + 3 * KILL_GRACE_SECONDS)
 
     def payload(self, python: str, name: str, request: Mapping[str, Any], **options: Any) -> ChildRun:
-        return self.run([python, "-B", LAUNCHER, name], request=request, **options)
+        return self.run([python, "-B", LAUNCHER, name], request={**request, "doctor": os.getpid()}, **options)
 
     def run(
         self,
@@ -188,7 +191,10 @@ class Runner:
 
 def _kill(child: "subprocess.Popen[bytes]") -> None:
     with contextlib.suppress(OSError):
-        os.killpg(child.pid, signal.SIGKILL)
+        if sys.platform == "win32":
+            child.kill()  # a venv's launcher takes its Python with it
+        else:
+            os.killpg(child.pid, signal.SIGKILL)
 
 
 def _converse(

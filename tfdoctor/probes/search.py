@@ -9,14 +9,28 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tfdoctor import sonames
 from tfdoctor.probes import ldconfig
-from tfdoctor.probes.files import is_trusted, list_folder, read_text, unique_files
+from tfdoctor.probes.files import WINDOWS, is_trusted, list_folder, read_text, unique_files
 from tfdoctor.probes.loader import Loader, default_folders, split_library_path
 from tfdoctor.snapshot.cuda import Copy, Inventory
 from tfdoctor.snapshot.python import Interpreter
 
 TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
-TOOLKIT_PATTERNS = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/opt/cuda-*", "/usr/lib/cuda")
-LIBRARY_SUBFOLDERS = ("lib64", "lib", "lib64/stubs", "compat")
+TOOLKIT_PATTERNS: tuple[str, ...] = (
+    "/usr/local/cuda",
+    "/usr/local/cuda-*",
+    "/opt/cuda",
+    "/opt/cuda-*",
+    "/usr/lib/cuda",
+)
+LIBRARY_SUBFOLDERS: tuple[str, ...] = ("lib64", "lib", "lib64/stubs", "compat")
+if WINDOWS:
+    _PROGRAMS = glob.escape(os.environ.get("PROGRAMFILES", r"C:\Program Files"))
+    TOOLKIT_PATTERNS = (
+        rf"{_PROGRAMS}\NVIDIA GPU Computing Toolkit\CUDA\v*",
+        rf"{_PROGRAMS}\NVIDIA\CUDNN\v*",
+        r"C:\tools\cuda",
+    )
+    LIBRARY_SUBFOLDERS = ("bin", r"bin\x64")
 DRIVER_HOMES = ("/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/run/opengl-driver/lib")
 
 MAX_FOLDERS = 10000
@@ -31,8 +45,10 @@ _GLANCED_AT = ("/tmp", "/var", "/usr/share")
 _PRUNED_NAMES = {
     *("site-packages", "dist-packages", "pkgs", "node_modules", "__pycache__", "include", "Trash", "cache"),
     *("modules", "firmware", "stubs", "overlay2", "lost+found"),
+    *("Windows", "AppData", "ProgramData", "$Recycle.Bin", "WindowsApps", "Users"),
 }
 _SOURCE_MARKS = {"__init__.py", "os.py", "package.json"}
+_PREFIXES = ("cu", "nv") if WINDOWS else ("libcu", "libn")
 _REMOTE = re.compile(r"autofs|fuse\.|9p|drvfs|cifs|smb")
 
 
@@ -40,8 +56,12 @@ def toolkit_roots(variables: Mapping[str, str]) -> list[str]:
     named = [variables[name] for name in (*TOOLKIT_VARIABLES, "CUDNN_PATH", "CUDNN_HOME") if variables.get(name)]
     on_path = [os.path.dirname(entry.rstrip("/")) for entry in variables.get("PATH", "").split(os.pathsep)]
     usual = [path for pattern in TOOLKIT_PATTERNS for path in sorted(glob.glob(pattern), reverse=True)]
-    roots = [*usual, *named, *(root for root in on_path if os.path.isfile(f"{root}/bin/nvcc") and root != "/usr")]
+    roots = [*usual, *named, *(root for root in on_path if os.path.isfile(tool(root, "nvcc")) and root != "/usr")]
     return unique_files(root for root in roots if os.path.isdir(root))
+
+
+def tool(root: str, name: str) -> str:
+    return os.path.join(root, "bin", f"{name}.exe" if WINDOWS else name)
 
 
 def wheel_folders(interpreter: Interpreter, subfolder: str) -> list[str]:
@@ -53,14 +73,15 @@ def probe_inventory(
     loader: Loader, interpreter: Interpreter, variables: Mapping[str, str], home: str, wanted: Iterable[str]
 ) -> Inventory:
     """Looks in CUDA's usual homes, and further only if a wanted soname is in no wheel."""
-    wheels = wheel_folders(interpreter, "lib")
-    configured = ldconfig.configured_folders()
+    wheels = wheel_folders(interpreter, "bin" if WINDOWS else "lib")
+    configured = [] if WINDOWS else ldconfig.configured_folders()
     usual = [
         *(os.path.join(root, sub) for root in toolkit_roots(variables) for sub in LIBRARY_SUBFOLDERS),
-        os.path.join(interpreter.prefix, "lib"),
+        os.path.join(interpreter.prefix, *(("Library", "bin") if WINDOWS else ("lib",))),
+        *(variables.get("PATH", "").split(";") if WINDOWS else ()),
         *(os.path.expanduser(entry) for entry in split_library_path(variables.get("LD_LIBRARY_PATH")) if entry),
         *configured,
-        *DRIVER_HOMES,
+        *(() if WINDOWS else DRIVER_HOMES),
         *default_folders(),
     ]
     folders = unique_files(folder for folder in (*wheels, *usual) if os.path.isdir(folder))
@@ -79,7 +100,7 @@ def probe_inventory(
 def _copies(loader: Loader, folder: str, names: Iterable[str], in_wheel: bool) -> list[Copy]:
     by_soname: dict[str, Copy] = {}
     for name in names:
-        if name.startswith(("libcu", "libn")) and sonames.is_nvidia(name):
+        if name.startswith(_PREFIXES) and sonames.is_nvidia(name):
             path = os.path.join(folder, name)
             elf = loader.elf(path)
             if (
@@ -100,7 +121,7 @@ class _Walk:
 
     def __init__(self, home: str, own_prefix: str) -> None:
         self._home, self._own_prefix = home, own_prefix
-        mounts = (line.split() for line in read_text("/proc/mounts").splitlines())
+        mounts = (line.split() for line in ("" if WINDOWS else read_text("/proc/mounts")).splitlines())
         self._pruned = _PRUNED_ROOTS | {row[1] for row in mounts if len(row) > 2 and _REMOTE.match(row[2])}
         self.complete = False
 
@@ -109,7 +130,8 @@ class _Walk:
 
     def __iter__(self) -> Iterator[tuple[str, list[str]]]:
         deadline = time.monotonic() + MAX_SECONDS
-        starts = {"/", "/opt", "/usr/local", self._home or "/"}
+        roots = [f"{drive}:\\" for drive in "CD"] if WINDOWS else ["/", "/opt", "/usr/local"]
+        starts = {*roots, self._home or roots[0]}
         waiting = [(0, 0, start) for start in sorted(starts)]
         for _ in range(MAX_FOLDERS):
             if not waiting or time.monotonic() > deadline:
@@ -120,7 +142,7 @@ class _Walk:
                 continue
             if folder.startswith(_GLANCED_AT) and not (_PROMISING.search(folder) or self._is_home(folder)):
                 subfolders = [name for name in subfolders if depth < 2 or _PROMISING.search(name)]
-            elif any(name.startswith(("libcu", "libn")) for name in files):
+            elif any(name.startswith(_PREFIXES) for name in files):
                 yield folder, sorted(files)
             is_source_tree = depth > 1 and not _SOURCE_MARKS.isdisjoint(files) and not _PROMISING.search(folder)
             for name in subfolders if depth < MAX_DEPTH and not is_source_tree else ():

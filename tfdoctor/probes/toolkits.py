@@ -6,16 +6,17 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 
-from tfdoctor import knowledge
-from tfdoctor.probes.files import list_folder, read_text, unique_files
+from tfdoctor import knowledge, sonames
+from tfdoctor.probes.files import WINDOWS, list_folder, read_text, unique_files
 from tfdoctor.probes.headers import read_macros
 from tfdoctor.probes.runner import Runner
-from tfdoctor.probes.search import TOOLKIT_VARIABLES, toolkit_roots, wheel_folders
+from tfdoctor.probes.search import TOOLKIT_VARIABLES, tool, toolkit_roots, wheel_folders
 from tfdoctor.snapshot.cuda import Inventory, Tool, Toolkit, Toolkits
 from tfdoctor.snapshot.python import Build, Interpreter
 from tfdoctor.versions import from_cuda_code, numbers
 
 DEFAULT_TOOLKIT = "/usr/local/cuda"
+_BELOW_ROOT = re.compile(r"(/targets/[^/]+)?/lib(64)?(/[^/]+-linux-gnu)?/[^/]+$|\\bin(\\x64)?\\[^\\]+$")
 VERSION_SECONDS = 5.0
 MAX_TOOLS_RUN = 4
 
@@ -24,10 +25,10 @@ def probe_toolkits(
     runner: Runner, interpreter: Interpreter, build: Build | None, variables: Mapping[str, str], inventory: Inventory
 ) -> Toolkits:
     search_path = variables.get("PATH", os.defpath)
-    runtimes = [copy.path for copy in inventory.copies if copy.soname.startswith("libcudart.") and not copy.in_wheel]
+    runtimes = [copy.path for copy in inventory.copies if sonames.family(copy.soname) == "cudart" and not copy.in_wheel]
     roots = [
         *toolkit_roots(variables),
-        *(re.sub(r"(/targets/[^/]+)?/lib(64)?(/[^/]+-linux-gnu)?/[^/]+$", "", path) or "/usr" for path in runtimes),
+        *(_BELOW_ROOT.sub("", path) or "/usr" for path in runtimes),
         *(os.path.normpath(path) for path in wheel_folders(interpreter, "")),
         interpreter.prefix,
         *glob.glob(f"{glob.escape(interpreter.prefix)}/targets/*"),
@@ -38,17 +39,21 @@ def probe_toolkits(
     flag = [folder for folder in flag[-1:] if folder]
     xla_roots = _xla_roots(build) if build and build.is_cuda else []
     candidates = [
-        *((f"{folder}/bin", "XLA_FLAGS") for folder in flag),
+        *((os.path.join(folder, "bin"), "XLA_FLAGS") for folder in flag),
         *((folder or ".", "PATH") for folder in search_path.split(os.pathsep)),
-        *((f"{root}/bin", "XLA's search") for root in xla_roots),
+        *((os.path.join(root, "bin"), "XLA's search") for root in xla_roots),
     ]
     sources: dict[str, str] = {}
     for home, source in candidates if xla_roots else ():
-        if os.path.isfile(path := os.path.join(home, "ptxas")):
+        if os.path.isfile(path := os.path.join(home, "ptxas.exe" if WINDOWS else "ptxas")):
             sources.setdefault(path, source)
     libdevice_roots = [*flag, *xla_roots, interpreter.working_directory or "."]
-    folder = next(filter(os.path.isdir, (f"{root}/nvvm/libdevice" for root in libdevice_roots)), None)
-    strays = [f"{interpreter.prefix}/lib", "/usr/lib/nvidia-cuda-toolkit/libdevice"]
+    folder = next(filter(os.path.isdir, (os.path.join(root, "nvvm", "libdevice") for root in libdevice_roots)), None)
+    strays = [
+        f"{interpreter.prefix}/lib",
+        os.path.join(interpreter.prefix, "Library", "bin"),
+        "/usr/lib/nvidia-cuda-toolkit/libdevice",
+    ]
     nvcc = shutil.which("nvcc", path=search_path)
     return Toolkits(
         installed=tuple(toolkits),
@@ -70,7 +75,7 @@ def probe_toolkits(
 
 
 def _xla_roots(build: Build) -> list[str]:
-    roots = [*([build.toolkit_path] if build.toolkit_path else []), DEFAULT_TOOLKIT]
+    roots = [os.path.normpath(root) for root in (build.toolkit_path, None if WINDOWS else DEFAULT_TOOLKIT) if root]
     if knowledge.behaves("finds_pip_nvcc", build.version):
         wheel = "cuda_nvcc" if numbers(build.cuda_version) < (13,) else f"cu{numbers(build.cuda_version)[0]}"
         roots.append(os.path.join(os.path.dirname(os.path.realpath(build.folder)), "nvidia", wheel))
@@ -82,13 +87,13 @@ def _xla_roots(build: Build) -> list[str]:
 def _libdevice(folder: str) -> str | None:
     names = [name for name in list_folder(folder) if re.fullmatch(r"libdevice\.(compute_\d+\.)?10\.bc", name)]
     paths = (os.path.join(folder, name) for name in names)
-    return next((path for path in paths if os.path.isfile(path) and os.path.getsize(path)), None)
+    return next((path for path in paths if os.path.isfile(path)), None)
 
 
 def _toolkit(root: str, runtimes: Sequence[str]) -> Toolkit | None:
-    nvcc, ptxas = (os.path.isfile(f"{root}/bin/{name}") for name in ("nvcc", "ptxas"))
-    libdevice = bool(_libdevice(f"{root}/nvvm/libdevice"))
-    own = [path for path in runtimes if path.startswith((f"{root}/lib", f"{root}/targets/"))]
+    nvcc, ptxas = (os.path.isfile(tool(root, name)) for name in ("nvcc", "ptxas"))
+    libdevice = bool(_libdevice(os.path.join(root, "nvvm", "libdevice")))
+    own = [path for path in runtimes if path.startswith((f"{root}/lib", f"{root}/targets/", f"{root}\\bin"))]
     version = _toolkit_version(root, own)
     return Toolkit(root, version, nvcc, ptxas, libdevice) if nvcc or ptxas or libdevice or own else None
 
@@ -101,7 +106,9 @@ def _toolkit_version(root: str, runtimes: Sequence[str]) -> str | None:
     if (code := read_macros(f"{root}/include/cuda.h").get("CUDA_VERSION", "")).isdecimal():
         return from_cuda_code(int(code))
     names = [*map(os.path.realpath, runtimes), os.path.realpath(root)]
-    found = next(filter(None, (re.search(r"(?:libcudart\.so\.|/cuda-)(\d+(\.\d+)*)$", name) for name in names)), None)
+    found = next(
+        filter(None, (re.search(r"(?:libcudart\.so\.|/cuda-|\\v)(\d+(\.\d+)*)$", name) for name in names)), None
+    )
     return found[1] if found else None
 
 

@@ -5,12 +5,11 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
-from tfdoctor.remedies.commands import installer_commands
 from tfdoctor.remedies.journal import Record, list_packages
 from tfdoctor.remedies.plan import Action, metadata_folder
 from tfdoctor.remedies.quoting import command_line
 from tfdoctor.remedies.writes import StepFailed, read_or_none, with_line_replaced, write_atomically
-from tfdoctor.remedy import EditLine, InstallPackages
+from tfdoctor.remedy import EditLine, InstallPackages, installer_commands
 from tfdoctor.snapshot import Snapshot
 
 

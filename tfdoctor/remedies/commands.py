@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tfdoctor.remedies import powershell
 from tfdoctor.remedies.quoting import command_line, quote
 from tfdoctor.remedy import (
     EditLine,
@@ -12,29 +13,16 @@ from tfdoctor.remedy import (
     SetXlaRoot,
     Step,
     WriteAsRoot,
+    installer_commands,
+    xla_flag,
 )
+from tfdoctor.snapshot.host import Machine
 
 
-def installer_commands(step: InstallPackages) -> list[list[str]]:
-    if step.installer == "conda":
-        where = ["--yes", "--prefix", step.target]
-        remove, install = (
-            [step.program, "remove", "--force", *where],
-            [step.program, "install", *where, "-c", "conda-forge"],
-        )
-        force = ["--force-reinstall"]
-    elif step.installer == "uv":
-        remove, install = ([step.program, "pip", verb, "--python", step.target] for verb in ("uninstall", "install"))
-        force = ["--reinstall", "--no-deps"]
-    else:
-        remove, install = [step.program, "-m", "pip", "uninstall", "-y"], [step.program, "-m", "pip", "install"]
-        force = ["--force-reinstall", "--no-deps"]
-    groups = ((install, step.install), (remove, step.remove), ([*install, *force], step.reinstall))
-    return [[*command, *names] for command, names in groups if names]
-
-
-def commands(step: Step, is_root: bool = False) -> list[str]:
-    sudo = "" if is_root else "sudo "
+def commands(step: Step, machine: Machine | None = None) -> list[str]:
+    if machine and machine.is_windows:
+        return powershell.commands(step)
+    sudo = "" if machine and machine.is_root else "sudo "
     if isinstance(step, EditLine):
         replacement = step.new.replace("\\", "\\\\")
         sed = ["sed", "-i", "--follow-symlinks", f"{step.line}c\\{replacement}", step.path]
@@ -54,11 +42,6 @@ def commands(step: Step, is_root: bool = False) -> list[str]:
     if isinstance(step, WriteAsRoot):
         return [f"printf '%s\\n' {command_line(step.lines)} | {sudo}tee {quote(step.path)}"]
     return [command_line(argv) for argv in step.commands]
-
-
-def xla_flag(folder: str) -> str:
-    """XLA splits its flags at spaces, and honours quotes after the equals sign."""
-    return "--xla_gpu_cuda_data_dir=" + (f'"{folder}"' if any(map(str.isspace, folder)) else folder)
 
 
 def terminal_updates(steps: Iterable[Step]) -> list[str]:

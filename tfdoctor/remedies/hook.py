@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from tfdoctor import paths
 from tfdoctor.facts import or_none
 from tfdoctor.probes.files import read_text
-from tfdoctor.remedies.commands import xla_flag
-from tfdoctor.remedy import ExposeLibraries, SetXlaRoot, Step
+from tfdoctor.remedy import ExposeLibraries, SetXlaRoot, Step, xla_flag
 from tfdoctor.snapshot import Snapshot
 
 MODULE = "_tfdoctor_gpu"
@@ -27,20 +27,33 @@ XLA_FLAG = {xla_flag}
 ONLY_WHILE_THIS_EXISTS = {guard}
 
 
+def decode(path):
+    return path.decode("utf-8") if os.name == "nt" else getattr(os, "fsdecode", str)(path)
+
+
+def load(path):
+    import ctypes
+
+    folder, name = os.path.split(path)
+    if os.name == "nt":
+        if folder not in os.environ.get("PATH", "").split(";"):
+            os.environ["PATH"] = folder + ";" + os.environ.get("PATH", "")
+        ctypes.CDLL(path)
+        return
+    try:
+        ctypes.CDLL(name, mode=4)  # RTLD_NOLOAD: never load a second copy
+    except OSError:
+        ctypes.CDLL(path)
+
+
 def prepare():
     if ONLY_WHILE_THIS_EXISTS and not os.path.exists(ONLY_WHILE_THIS_EXISTS):
         return  # another TensorFlow may need other libraries
-    import ctypes
-
-    decode = getattr(os, "fsdecode", str)
-    for path in map(decode, LIBRARIES):
+    for path in LIBRARIES:
         try:
-            ctypes.CDLL(os.path.basename(path), mode=4)  # RTLD_NOLOAD: never load a second copy
+            load(decode(path))
         except OSError:
-            try:
-                ctypes.CDLL(path)
-            except OSError:
-                pass  # tfdoctor will say why
+            pass  # tfdoctor will say why
     flags = os.environ.get("XLA_FLAGS", "")
     if XLA_FLAG and decode(XLA_FLAG) not in flags:
         os.environ["XLA_FLAGS"] = (flags + " " + decode(XLA_FLAG)).strip()
@@ -70,18 +83,18 @@ class Hook:
 
     @property
     def module_path(self) -> str:
-        return os.path.join(self.folder, f"{MODULE}.py")
+        return paths.join(self.folder, f"{MODULE}.py")
 
     @property
     def pth_path(self) -> str:
-        return os.path.join(self.folder, PTH_NAME)
+        return paths.join(self.folder, PTH_NAME)
 
     def extended(self, steps: Iterable[Step]) -> "Hook":
         hook = self
         for step in steps:
             if isinstance(step, ExposeLibraries):
                 # A new file takes the place of an old one of its name, so that dependencies still come first.
-                by_name = {os.path.basename(path): path for path in (*hook.libraries, *step.files)}
+                by_name = {paths.basename(path): path for path in (*hook.libraries, *step.files)}
                 hook = replace(hook, libraries=tuple(by_name.values()))
             elif isinstance(step, SetXlaRoot):
                 hook = replace(hook, xla_flag=xla_flag(step.folder))
@@ -104,7 +117,7 @@ def current_hook(snapshot: Snapshot) -> Hook | None:
     owners = (
         each for each in or_none(snapshot.packages) or () if each.is_tensorflow and each.name == build.distribution
     )
-    hook = Hook(folder, next((os.path.join(each.folder, each.metadata) for each in owners), ""))
+    hook = Hook(folder, next((paths.join(each.folder, each.metadata) for each in owners), ""))
     settings = {}
     for name, literal in re.findall(r"(?m)^([A-Z_]+) = (\[\n(?:.*\n)*?\]|b.*)$", read_text(hook.module_path)):
         try:

@@ -15,7 +15,10 @@ FIELDS = ("path", "before", "after", "installer")
 
 def records_folder(environment: Mapping[str, str]) -> str:
     home = environment.get("HOME") or os.path.expanduser("~")
-    return os.path.join(environment.get("XDG_STATE_HOME") or os.path.join(home, ".local/state"), "tfdoctor", "undo")
+    usual = environment.get("LOCALAPPDATA") if os.name == "nt" else None
+    return os.path.join(
+        environment.get("XDG_STATE_HOME") or usual or os.path.join(home, ".local", "state"), "tfdoctor", "undo"
+    )
 
 
 def list_packages(folder: str) -> bytes:

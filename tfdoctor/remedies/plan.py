@@ -1,11 +1,11 @@
 """One ordered plan for all findings, the least invasive cure first."""
 
 import enum
-import os
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
+from tfdoctor import paths
 from tfdoctor.diagnosis import Diagnosis
 from tfdoctor.facts import or_none
 from tfdoctor.finding import Finding
@@ -49,8 +49,10 @@ class Cure:
     trial: str = ""  # what happened in the rehearsal
 
     @property
-    def ids(self) -> list[str]:
-        return list(dict.fromkeys(finding.id for finding in self.findings))
+    def notes(self) -> list[str]:
+        """For a script's comments."""
+        trial = [f"{'Tested' if self.tested else 'Not confirmed'}: {self.trial}."] if self.trial else []
+        return [*(f"For {each.id}: {each.title}" for each in self.findings), *trial]
 
     @property
     def is_automatic(self) -> bool:
@@ -153,5 +155,5 @@ def metadata_folder(step: InstallPackages, snapshot: Snapshot) -> str:
     """Where the installer keeps the record of what is installed."""
     interpreter = or_none(snapshot.interpreter)
     if step.installer == "conda" or not interpreter:
-        return os.path.join(step.target, "conda-meta")
+        return paths.join(step.target, "conda-meta")
     return interpreter.site_packages

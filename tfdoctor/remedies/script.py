@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from tfdoctor import __version__
 from tfdoctor.facts import or_none
 from tfdoctor.finding import Severity
-from tfdoctor.remedies.commands import commands, installer_commands, terminal_updates
+from tfdoctor.remedies.commands import commands, terminal_updates
 from tfdoctor.remedies.plan import Action, Cure, Kind, Plan, WriteFile, lasting_variables, metadata_folder
 from tfdoctor.remedies.quoting import quote_for_script
-from tfdoctor.remedy import ByHand, EditLine, RunAsRoot, SetVariable, Step, WriteAsRoot, needs_root
+from tfdoctor.remedy import ByHand, EditLine, RunAsRoot, SetVariable, Step, WriteAsRoot, installer_commands, needs_root
 from tfdoctor.report.page import printable
 
-SIGNATURE = "#!/usr/bin/env bash\n# Written by tfdoctor"
+WRITTEN_BY = "# Written by tfdoctor"
 COUNT_GPUS = (
     "import sys, tensorflow as tf; "
     "found = tf.config.experimental.list_physical_devices('GPU') if hasattr(tf, 'version') and hasattr(tf, 'config') "
@@ -30,7 +30,8 @@ def to_script(plan: Plan) -> str:
     body += _ending(plan)
     helpers = _helpers(body)
     head = [
-        f"{SIGNATURE} {__version__} for {printable(python)}",
+        "#!/usr/bin/env bash",
+        f"{WRITTEN_BY} {__version__} for {printable(python)}",
         "# It stops at the first step that fails, and is safe to run again. Only steps marked as_root use sudo.",
         "set -Eeuo pipefail",
         *([f"python={quote_for_script(python)}"] if '"$python"' in helpers + "".join(body) else []),
@@ -48,9 +49,7 @@ def _say(*lines: str) -> Iterator[str]:
 
 def _cure(plan: Plan, number: int, cure: Cure) -> Iterator[str]:
     yield ""
-    yield from (f"# For {printable(each.id)}: {printable(each.title)}" for each in cure.findings)
-    if cure.trial:
-        yield f"# {'Tested' if cure.tested else 'Not confirmed'}: {printable(cure.trial)}."
+    yield from (f"# {printable(line)}" for line in cure.notes)
     yield from _say(f"{number}. {cure.remedy.summary}", *(f"   Caution: {each}" for each in cure.remedy.cautions))
     for action in plan.actions(cure):
         yield from _action(plan, action)

@@ -8,10 +8,9 @@ from collections.abc import Iterator, Mapping
 
 from tfdoctor.probes.packages import normalise
 from tfdoctor.remedies.apply import run_installer
-from tfdoctor.remedies.commands import installer_commands
 from tfdoctor.remedies.journal import Entry, Record, list_packages
 from tfdoctor.remedies.writes import StepFailed, read_or_none, write_atomically
-from tfdoctor.remedy import InstallPackages
+from tfdoctor.remedy import InstallPackages, installer_commands
 
 
 def describe(entry: Entry) -> str:

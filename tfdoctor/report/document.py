@@ -10,6 +10,7 @@ from tfdoctor.facts import or_none
 from tfdoctor.finding import Finding
 from tfdoctor.remedies.commands import commands
 from tfdoctor.remedy import Remedy
+from tfdoctor.snapshot.host import Machine
 from tfdoctor.throughput import figures
 
 SCHEMA_VERSION = 1
@@ -21,7 +22,7 @@ def to_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "schema_version": SCHEMA_VERSION,
         "tfdoctor_version": __version__,
         "verdict": encode(diagnosis.verdict),
-        "findings": [_finding(each, bool(machine and machine.is_root)) for each in diagnosis.findings],
+        "findings": [_finding(each, machine) for each in diagnosis.findings],
         "ignored": list(diagnosis.ignored),
         "checks": [
             {
@@ -37,22 +38,22 @@ def to_document(diagnosis: Diagnosis) -> dict[str, Any]:
     }
 
 
-def _finding(finding: Finding, is_root: bool) -> dict[str, Any]:
+def _finding(finding: Finding, machine: Machine | None) -> dict[str, Any]:
     return {
         "id": finding.id,
         "severity": finding.severity.value,
         "title": finding.title,
         "evidence": list(finding.evidence),
-        "remedy": _remedy(finding.remedy, is_root) if finding.remedy else {},
+        "remedy": _remedy(finding.remedy, machine) if finding.remedy else {},
         "check": finding.check,
         "caused_by": finding.caused_by,
     }
 
 
-def _remedy(remedy: Remedy, is_root: bool) -> dict[str, Any]:
+def _remedy(remedy: Remedy, machine: Machine | None) -> dict[str, Any]:
     return {
         "summary": remedy.summary,
-        "commands": [line for step in remedy.steps for line in commands(step, is_root)],
+        "commands": [line for step in remedy.steps for line in commands(step, machine)],
         "steps": [
             {"kind": re.sub(r"(?<=.)(?=[A-Z])", "-", type(step).__name__).lower(), **encode(step)}
             for step in remedy.steps

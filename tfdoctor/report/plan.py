@@ -6,6 +6,7 @@ from tfdoctor.remedies.plan import Action, Cure, Kind, Plan, WriteFile
 from tfdoctor.remedy import EditLine, ExposeLibraries, InstallPackages, SetVariable, SetXlaRoot
 from tfdoctor.report.page import Page
 from tfdoctor.report.terminal import add_step, needs
+from tfdoctor.snapshot.host import Machine
 
 INDENT = 3
 
@@ -19,7 +20,7 @@ def render_plan(plan: Plan, width: int, heading: str, script_command: str) -> Pa
         page.prose(f"{cure.remedy.summary}.", "bold", INDENT, ((f"{number}.", "bold"),))
         for finding in cure.findings:
             page.prose(f"For {finding.id}: {finding.title}", "dim", INDENT)
-        _steps(page, plan, cure, bool(machine and machine.is_root))
+        _steps(page, plan, cure, machine)
         if cost := _cost(cure):
             page.prose(f"Needs: {cost}.", indent=INDENT)
         if cure.trial:
@@ -41,10 +42,10 @@ def _cost(cure: Cure) -> str:
     return ", ".join([needs(cure.remedy), *["a new terminal"] * bool(terminal_updates(cure.remedy.steps))])
 
 
-def _steps(page: Page, plan: Plan, cure: Cure, is_root: bool) -> None:
+def _steps(page: Page, plan: Plan, cure: Cure, machine: Machine | None) -> None:
     for step in cure.remedy.steps:
         if not cure.is_automatic:
-            add_step(page, step, is_root, INDENT)
+            add_step(page, step, machine, INDENT)
         elif isinstance(step, EditLine):
             page.prose(f"Changes line {step.line} of {step.path}:", indent=INDENT)
             page.command(f"- {step.old}", INDENT + 2)
@@ -59,10 +60,10 @@ def _steps(page: Page, plan: Plan, cure: Cure, is_root: bool) -> None:
             page.prose(f"When TensorFlow is imported, from a terminal, an IDE or a notebook, it {what}.", indent=INDENT)
         elif isinstance(step, InstallPackages):
             page.prose("Runs:", indent=INDENT)
-            for line in commands(step):
+            for line in commands(step, machine):
                 page.command(line, INDENT + 2)
         elif not isinstance(step, SetVariable):
-            add_step(page, step, is_root, INDENT)
+            add_step(page, step, machine, INDENT)
 
 
 def done(action: Action) -> str:

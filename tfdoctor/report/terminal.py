@@ -20,6 +20,7 @@ from tfdoctor.remedy import (
 )
 from tfdoctor.report.page import Page
 from tfdoctor.snapshot.execution import Outcome, Stage
+from tfdoctor.snapshot.host import Machine
 
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "dim"}
 TITLE_COLUMN = 16
@@ -49,7 +50,7 @@ def render(diagnosis: Diagnosis, width: int = 100, verbose: bool = False, fix_co
             elif finding.remedy:
                 steps_shown.update(finding.remedy.steps)
                 remedy = replace(finding.remedy, steps=tuple(map(terminal.follow, finding.remedy.steps)))
-                _remedy(page, remedy, bool(machine and machine.is_root), fix_command)
+                _remedy(page, remedy, machine, fix_command)
     page.blank()
     page.prose(*conclusion(diagnosis, verbose))
     for note in (each for each in diagnosis.findings if each.id == "prediction-differs" and not verbose):
@@ -120,7 +121,7 @@ def needs(remedy: Remedy) -> str:
     return ", ".join(parts)
 
 
-def _remedy(page: Page, remedy: Remedy, is_root: bool, fix_command: str | None) -> None:
+def _remedy(page: Page, remedy: Remedy, machine: Machine | None, fix_command: str | None) -> None:
     page.blank()
     cost = needs(remedy)
     page.prose(f"Fix{f' ({cost})' if cost else ''}: {remedy.summary}.", "green", 2)
@@ -131,17 +132,17 @@ def _remedy(page: Page, remedy: Remedy, is_root: bool, fix_command: str | None) 
         page.command(fix_command)
         page.prose("Or yourself:", "dim", 2)
     for step in remedy.steps:
-        add_step(page, step, is_root, 2)
+        add_step(page, step, machine, 2)
     for caution in remedy.cautions:
         page.prose(caution, "yellow", 2)
 
 
-def add_step(page: Page, step: Step, is_root: bool, indent: int) -> None:
+def add_step(page: Page, step: Step, machine: Machine | None, indent: int) -> None:
     if isinstance(step, ByHand):
         page.prose(step.text, indent=indent)
     note = "  # this terminal only" if isinstance(step, ExposeLibraries | SetXlaRoot | SetVariable) else ""
-    for line in commands(step, is_root):
-        page.command(line + note * line.startswith(("export", "unset")), indent + 2)
+    for line in commands(step, machine):
+        page.command(line + note * line.startswith(("export", "unset", "$env:")), indent + 2)
     if isinstance(step, RunAsRoot) and step.reboot and step.commands:
         page.prose("Then reboot.", indent=indent)
 

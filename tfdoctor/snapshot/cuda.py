@@ -73,6 +73,7 @@ class Cudnn:
     parts: tuple[Library, ...] = ()
     others: tuple[CudnnCopy, ...] = ()
     headers: tuple[Header, ...] = ()
+    import_libraries: tuple[str, ...] = ()  # Windows's cudnn.lib, which only a compiler needs
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,17 @@ class Machine:
     has_slurm: bool = False
     home: str = ""
     is_root: bool = False
+    cloud: str | None = None  # "ec2", "gcp" or "azure", from DMI
+    instance_type: str | None = None
+    translated: bool = False  # an x86 process under Rosetta
+    container_engine: str | None = None
+    has_container_toolkit: bool = False
+    cuda_modules: tuple[str, ...] = ()  # offered by a module system
+    visual_cpp: tuple[str, ...] = ()
+
+    @property
+    def is_windows(self) -> bool:
+        return self.system == "Windows"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,9 @@ class Interpreter:
     chosen_because: str
     version: str
     prefix: str
+    base_executable: str = ""  # behind a venv's launcher
     bits: int = 64
+    is_store: bool = False  # from the Microsoft Store
     is_venv: bool = False
     is_conda: bool = False
     path: tuple[str, ...] = ()

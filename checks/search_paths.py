@@ -1,6 +1,5 @@
 """Check: LD_LIBRARY_PATH and PATH themselves, and the start-up files behind them."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +18,7 @@ from tfdoctor.plugin import (
     check,
     known,
     or_none,
+    paths,
 )
 
 from .advice.variables import (
@@ -38,7 +38,7 @@ _ABOUT_CUDA = re.compile(r"cuda|cudnn|nvidia", re.IGNORECASE)
 
 
 @check("paths", ids=["profile-syntax-error", "path-entry-malformed", "path-entry-dead"])
-def paths(snapshot: Snapshot) -> Output:
+def search_paths(snapshot: Snapshot) -> Output:
     """Dead entries, `~` and curly quotes in LD_LIBRARY_PATH and PATH, with the file and line that set them."""
     entries = known(snapshot.path_entries)
     library_path = [each for each in entries if each.variable == "LD_LIBRARY_PATH"]
@@ -147,7 +147,7 @@ def _why_it_failed(
         near = [
             piece
             for piece in meant
-            if _ABOUT_CUDA.search(piece) and any(each.startswith(os.path.dirname(piece)) for each in folders)
+            if _ABOUT_CUDA.search(piece) and any(each.startswith(paths.dirname(piece)) for each in folders)
         ]
         return f"It names {near[0]}, and the files are in {folders[0]}." if near and len(folders) == 1 else None
     in_effect = snapshot.variables.get("LD_LIBRARY_PATH", "").split(":")

@@ -1,0 +1,35 @@
+"""Paths of the examined host, which need not be of the kind that this machine has."""
+
+import ntpath
+import posixpath
+import re
+from collections.abc import Sequence
+
+
+def is_windows(path: str) -> bool:
+    return bool(re.match(r"[A-Za-z]:[\\/]|\\\\", path))
+
+
+def dirname(path: str) -> str:
+    return ntpath.dirname(path) if is_windows(path) else posixpath.dirname(path)
+
+
+def basename(path: str) -> str:
+    return ntpath.basename(path) if is_windows(path) else posixpath.basename(path)
+
+
+def join(folder: str, *names: str) -> str:
+    return ntpath.normpath(ntpath.join(folder, *names)) if is_windows(folder) else posixpath.join(folder, *names)
+
+
+def commonpath(paths: Sequence[str]) -> str:
+    return ntpath.commonpath(paths) if is_windows(paths[0]) else posixpath.commonpath(paths)
+
+
+def comparable(path: str) -> str:
+    """Equal for two spellings of one path, and always with forward slashes."""
+    return ntpath.normpath(path).lower().replace("\\", "/") if is_windows(path) else posixpath.normpath(path)
+
+
+def is_in_wheel(path: str | None) -> bool:
+    return "-packages/nvidia/" in comparable(path or "")
