@@ -4,16 +4,19 @@ from .benchmark import benchmark
 from .compatibility import compatibility
 from .cudnn import cudnn
 from .driver import driver
+from .health import health
 from .kernels import kernels
 from .libraries import libraries
 from .memory import memory
 from .placement import placement
+from .process import process
 from .search_paths import search_paths
 from .tensorflow import tensorflow
 from .toolkit import toolkit
 from .visibility import visibility
 
 CHECKS = (
+    process,
     driver,
     tensorflow,
     visibility,
@@ -23,6 +26,7 @@ CHECKS = (
     cudnn,
     toolkit,
     memory,
+    health,
     placement,
     kernels,
     benchmark,

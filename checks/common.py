@@ -41,6 +41,20 @@ def has_no_gpu(snapshot: Snapshot) -> bool:
     return not (machine.container or machine.wsl or machine.tegra or machine.has_slurm or scheduler(snapshot))
 
 
+def is_windows(snapshot: Snapshot) -> bool:
+    machine = or_none(snapshot.machine)
+    return bool(machine and machine.is_windows)
+
+
+def is_macos(snapshot: Snapshot) -> bool:
+    machine = or_none(snapshot.machine)
+    return bool(machine and machine.system == "Darwin")
+
+
+def library_path_variable(snapshot: Snapshot) -> str:
+    return "PATH" if is_windows(snapshot) else "LD_LIBRARY_PATH"
+
+
 def scheduler(snapshot: Snapshot) -> str | None:
     return next((name for variable, name in SCHEDULERS.items() if snapshot.variables.get(variable)), None)
 
@@ -91,14 +105,22 @@ def conda_package(snapshot: Snapshot, *names: str) -> Package | None:
     return next((records[name] for name in names if name in records), None)
 
 
+def conda_tensorflow(snapshot: Snapshot) -> Package | None:
+    """conda's record of the TensorFlow that is imported; None if pip has put another on top."""
+    build = or_none(snapshot.build)
+    owner = package(snapshot, build.distribution or "") if build else None
+    return None if owner and owner.installer in ("pip", "uv") else conda_package(snapshot, "tensorflow-base")
+
+
 def where_it_looked(library: Library) -> list[str]:
     folders: Counter[str] = Counter()
     for place in library.searched:
         folders[place.source] += len(place.folders)
     owner = f"{library.needed_by or 'TensorFlow'}'s "
     places = [
-        {"ld.so.cache": source, "default": "the system's folders"}.get(source)
-        or f"{'' if source == 'LD_LIBRARY_PATH' else owner}{source} ({counted(count, 'folder')})"
+        f"{owner * source.startswith('R')}{source} ({counted(count, 'folder')})"
+        if source.endswith("PATH")
+        else {"default": "the system's folders"}.get(source, source)
         for source, count in folders.items()
     ]
     return [f"Looked in {listed(places)}.", *(f"Passed over {each}" for each in library.passed_over)]

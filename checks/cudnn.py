@@ -8,12 +8,15 @@ from tfdoctor.plugin import (
     INFO,
     WARNING,
     Build,
+    ByHand,
     Copy,
     Cudnn,
     CudnnCopy,
     Finding,
     Library,
     Output,
+    Remedy,
+    SetVariable,
     Skip,
     Snapshot,
     Stage,
@@ -22,16 +25,29 @@ from tfdoctor.plugin import (
     knowledge,
     known,
     numbers,
+    or_none,
     paths,
     sonames,
 )
 
 from .advice.libraries import all_copies, displace
-from .advice.packages import name_of, requirements
-from .advice.releases import supply
-from .common import capabilities, cuda_build, driver_cuda, gpu_phrase, is_within, listed, package, short
+from .advice.packages import change_packages, name_of, requirements
+from .advice.releases import cudnn_ceiling, supply
+from .common import (
+    capabilities,
+    cuda_build,
+    driver_cuda,
+    gpu_phrase,
+    is_within,
+    listed,
+    package,
+    short,
+    where_it_looked,
+)
 from .libraries import IDS as LIBRARY_IDS
 from .libraries import explain_failures
+
+WSL_LIBRARIES = "/usr/lib/wsl/lib"
 
 
 @check("cudnn", title="cuDNN", ids=(*knowledge.finding_ids("cudnn"), *LIBRARY_IDS))
@@ -53,15 +69,18 @@ def cudnn(snapshot: Snapshot) -> Output:
     yield from _parts(snapshot, build, facts, main)
     if winner.version and main.soname in (None, main.name):
         yield from _fit(snapshot, build, facts, main, winner)
+        yield from _known_troubles(snapshot, build, winner)
         yield from _headers(facts, winner)
 
 
 def _parts(snapshot: Snapshot, build: Build, facts: Cudnn, main: Library) -> Iterator[Finding]:
     fatal = facts.failure and knowledge.behaves("asks_cudnn_before_listing", build.version)
     stage = Stage.LISTING if fatal else Stage.CONVOLUTION
-    broken = list(explain_failures(snapshot, build, facts.parts, stage))
+    zlib = [each for each in facts.parts if each.name.lower() == "zlibwapi.dll"]
+    yield from map(_zlibwapi, zlib)
+    broken = list(explain_failures(snapshot, build, [each for each in facts.parts if each not in zlib], stage))
     # A convolution never opens the parts for recurrent layers, so its success says nothing about them.
-    only_recurrent = all(each.name.startswith("libcudnn_adv") for each in facts.parts if not each.path or each.damage)
+    only_recurrent = all("cudnn_adv" in each.name for each in facts.parts if not each.path or each.damage)
     for finding in broken:
         if only_recurrent:
             finding = replace(finding, title=finding.title.replace("convolutions", "recurrent layers"), breaks=None)
@@ -82,6 +101,41 @@ def _parts(snapshot: Snapshot, build: Build, facts: Cudnn, main: Library) -> Ite
         evidence = [f"{main.name} is in {home}.", *(f"{each.name} is {each.path}." for each in strays[:3])]
         title = "cuDNN's sub-libraries come from more than one folder. That works only if their versions are the same."
         yield Finding("library-shadowing", WARNING, title, evidence)
+
+
+def _zlibwapi(library: Library) -> Finding:
+    evidence = ["The error then names a cudnn DLL that is present, with code 126.", *where_it_looked(library)]
+    text = (
+        "Use cuDNN 8.1, which needs none. Or put the 64-bit zlibwapi.dll, from conda-forge's libzlib-wapi, "
+        "beside cuDNN."
+    )
+    remedy = Remedy("Supply it, and never from a DLL download site", (ByHand(text),))
+    title = (
+        f"{library.needed_by} needs zlibwapi.dll, which cuDNN does not ship, so the first convolution ends the process."
+    )
+    return Finding("windows-zlibwapi", ERROR, title, evidence, remedy, Stage.CONVOLUTION)
+
+
+def _known_troubles(snapshot: Snapshot, build: Build, winner: CudnnCopy) -> Iterator[Finding]:
+    machine, driver, version = or_none(snapshot.machine), or_none(snapshot.driver), numbers(winner.version)
+    if machine and machine.wsl and driver and driver.plain_name_resolves is False and (8, 5) <= version < (9,):
+        path = ":".join(filter(None, [WSL_LIBRARIES, snapshot.variables.get("LD_LIBRARY_PATH")]))
+        steps = (
+            ByHand(f"Put {WSL_LIBRARIES} on LD_LIBRARY_PATH in the environment's activation script."),
+            SetVariable("LD_LIBRARY_PATH", path),
+        )
+        title = "cuDNN 8 opens libcuda.so by that plain name, which this WSL does not resolve, so convolutions abort."
+        yield Finding(
+            "wsl-libcuda-unversioned", ERROR, title, (), Remedy("Let the loader find it", steps), Stage.CONVOLUTION
+        )
+    if numbers(build.version)[:2] == (2, 21) and (9, 3) <= version < (9, 6):
+        title = (
+            f'With cuDNN {winner.version}, TensorFlow 2.21 is reported to fail fused convolutions: "Autotuner '
+            'could not find any supported configs".'
+        )
+        spec = "nvidia-cudnn-cu12" + (f">=9.10,<{ceiling}" if (ceiling := cudnn_ceiling(snapshot)) else ">=9.24,<10")
+        remedy = change_packages(snapshot, "Install a newer cuDNN", [spec], download="up to 2 GB")
+        yield Finding("cudnn-autotuner", WARNING, title, (), remedy)
 
 
 def _flaw(snapshot: Snapshot, build: Build, copy: CudnnCopy) -> str | None:
@@ -116,7 +170,10 @@ def _fit(snapshot: Snapshot, build: Build, facts: Cudnn, main: Library, winner: 
             f"{short(build.cuda_version)}"
         )
         major = numbers(winner.cuda_version)[0]
-        supplied = any(copy.soname == f"libcublasLt.so.{major}" for copy in all_copies(snapshot))
+        supplied = any(
+            sonames.family(copy.soname) == "cublasLt" and sonames.cuda_major(copy.soname) == major
+            for copy in all_copies(snapshot)
+        )
         if supplied and numbers(driver_cuda(snapshot)) >= (major,):
             severity = WARNING  # it may get by on the other CUDA's libraries
     title = f"{fact}, so convolutions {'fail' if severity is ERROR else 'may fail'}."
@@ -142,7 +199,11 @@ def _who_pinned_it(snapshot: Snapshot, winner: CudnnCopy) -> list[str]:
 
 def _headers(facts: Cudnn, winner: CudnnCopy) -> Iterator[Finding]:
     root = paths.dirname(paths.dirname(winner.path))
-    beside = [each for each in facts.headers if each.path.startswith(f"{root}/include/")]
+    beside = [
+        each
+        for each in facts.headers
+        if paths.comparable(each.path).startswith(paths.comparable(paths.join(root, "include")))
+    ]
     if beside and all(numbers(each.version) != numbers(winner.version) for each in beside):
         evidence = [
             f"{beside[0].path} says {beside[0].version}.",

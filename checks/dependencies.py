@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from tfdoctor.plugin import (
     ERROR,
     INFO,
+    WARNING,
     Build,
     ByHand,
     Finding,
@@ -20,6 +21,7 @@ from tfdoctor.plugin import (
 
 from .advice.packages import change_packages, conda_install, limits, name_of, requirements, satisfies
 from .advice.variables import drop_library_path_entries
+from .advice.windows import install_runtime
 from .common import conda_package, listed, package
 
 
@@ -40,6 +42,14 @@ def clashes(snapshot: Snapshot, build: Build) -> Iterator[Finding]:
             yield Finding(id, ERROR, title, [why], remedy, Stage.IMPORT)
         elif found and not satisfies(found.version, wanted):
             yield Finding(f"{name}-mismatch", INFO, f"TensorFlow asks for {wanted}, and {found.version} is installed.")
+
+    triton = package(snapshot, "triton")
+    if triton and numbers(triton.version) >= (3, 7) and knowledge.behaves("loads_its_symbols_globally", build.version):
+        remedy = Remedy(
+            "Mind the order", (ByHand("Import triton, and torch, before tensorflow; or use separate processes."),)
+        )
+        title = f"triton {triton.version} can crash a process that has imported this TensorFlow first."
+        yield Finding("import-order-clash", WARNING, title, (), remedy)
 
     strays = [
         f"{found.name} {found.version}, where it asks for {limits(wanted)}"
@@ -65,6 +75,12 @@ def _missing(snapshot: Snapshot, declared: Mapping[str, str]) -> Iterator[Findin
 def _unfit_runtime(snapshot: Snapshot, library: Library) -> Finding:
     title = f"TensorFlow cannot be imported with this {library.name}: {library.error}."
     evidence = [f"It gets {library.path}." if library.path else ""]
+    if library.name.lower().endswith(".dll"):
+        title = (
+            f'The Visual C++ runtime is incomplete, so the import ends in "DLL load failed". {library.name}: '
+            f"{library.error}."
+        )
+        return Finding("windows-msvc-runtime", ERROR, title, evidence, install_runtime(), Stage.IMPORT)
     if library.source == "LD_LIBRARY_PATH":
         origin, steps = drop_library_path_entries(snapshot, [paths.dirname(library.path or "")])
         caution = "Other programs that rely on that folder will need it set for them alone."

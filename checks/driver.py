@@ -13,6 +13,7 @@ from tfdoctor.plugin import (
     Finding,
     Output,
     Remedy,
+    Skip,
     Snapshot,
     Stage,
     Summary,
@@ -20,30 +21,33 @@ from tfdoctor.plugin import (
     knowledge,
     known,
     or_none,
-    sonames,
 )
 
 from .advice import drivers
-from .common import driver_version, listed, size, tallied
+from .common import driver_version, is_windows, listed, size, tallied
 from .driver_absence import why_no_gpu_is_reachable
 from .driver_failure import container_lacks, version_skew, why_cuda_fails, wrong_libcuda
+from .other_platforms import instead_of_cuda
 
 NVML_VERSION_MISMATCH = 18
 
 
-@check("driver", ids=(*knowledge.finding_ids("machine", "driver"), "library-unloadable"))
+@check("driver", ids=(*knowledge.finding_ids("machine", "driver"), "library-unloadable", "mig-configuration"))
 def driver(snapshot: Snapshot) -> Output:
     """PCI devices, the kernel module, device nodes, libcuda, cuInit, NVML and nvidia-smi."""
     if snapshot.abandoned:
         title = "A probe could not be killed, and was left behind. It is probably stuck inside the kernel."
         yield Finding("child-abandoned", WARNING, title, snapshot.abandoned)
+    if reason := instead_of_cuda(snapshot):
+        raise Skip(reason)
     facts = known(snapshot.driver)
     init = facts.init_unmasked or facts.init
     yield Summary(_summary(snapshot, facts, init), list(_details(snapshot, facts, init)))
     if init and (init.hung or init.crash):
         yield _unresponsive(snapshot, "cuInit", init.crash)
     elif init and init.code == 0 and init.devices:
-        yield from _management_tools(snapshot, facts)
+        if not known(snapshot.machine).tegra:  # a Jetson may have no NVML
+            yield from _management_tools(snapshot, facts)
     else:
         found = [why_no_gpu_is_reachable(snapshot, facts), wrong_libcuda(snapshot, facts, init)]
         for finding in list(filter(None, found)) or [why_cuda_fails(snapshot, facts, init)]:
@@ -68,7 +72,7 @@ def _summary(snapshot: Snapshot, facts: Driver, init: CudaInit | None) -> str:
 def _details(snapshot: Snapshot, facts: Driver, init: CudaInit | None) -> Iterator[str]:
     for card in or_none(snapshot.cards) or ():
         yield f"PCI {card.address}: device {card.device_id:04x}, bound to {card.driver or 'no driver'}"
-    if kernel := or_none(snapshot.kernel):
+    if (kernel := or_none(snapshot.kernel)) and not is_windows(snapshot):
         flavour = {True: " (open)", False: " (proprietary)", None: ""}[kernel.open_module]
         yield f"kernel module: {kernel.module_version or 'not loaded'}{flavour}"
         yield f"device nodes: {listed([node.path for node in kernel.nodes], 12) or 'none'}"
@@ -83,7 +87,9 @@ def _details(snapshot: Snapshot, facts: Driver, init: CudaInit | None) -> Iterat
 
 def _unresponsive(snapshot: Snapshot, call: str, crash: str | None) -> Finding:
     what = f"crashes in {call}" if crash else f"did not answer {call} within {snapshot.timeout:g} s"
-    remedy = drivers.reboot(snapshot, "Look for Xid errors in `sudo dmesg`, then reboot")
+    remedy = drivers.reboot(
+        snapshot, "Reboot" if is_windows(snapshot) else "Look for Xid errors in `sudo dmesg`, then reboot"
+    )
     if not crash:
         slow = "A server with many GPUs and no persistence daemon can just be slow: try --timeout 120 first."
         remedy = replace(remedy, cautions=(slow,))
@@ -130,7 +136,7 @@ def _nvml_fault(snapshot: Snapshot, facts: Driver, code: int, error: str) -> Fin
         return Finding(
             "nvml-unavailable",
             ERROR,
-            f"CUDA works, but the driver's {sonames.NVML} is missing.",
+            f"CUDA works, but the driver's {library.name} is missing.",
             (),
             drivers.install_driver(snapshot),
         )

@@ -1,6 +1,7 @@
 """Why CUDA does not start on a GPU that is within reach."""
 
 import re
+from dataclasses import replace
 
 from tfdoctor.plugin import (
     ERROR,
@@ -22,10 +23,11 @@ from tfdoctor.plugin import (
 from .advice import drivers
 from .advice.libraries import all_copies, displace, expose
 from .common import where_it_looked
+from .kernel_module import lost_or_switched_off
 
 STUB_CODES = (34, -1)
 SKEW_CODES = (803, 804)
-NOT_READY, UNKNOWN_ERROR = 802, 999
+NO_DEVICE, NOT_FOUND, NOT_READY, UNKNOWN_ERROR = 100, 500, 802, 999
 
 
 def _answer(init: CudaInit | None) -> str:
@@ -68,6 +70,12 @@ def wrong_libcuda(snapshot: Snapshot, facts: Driver, init: CudaInit | None) -> F
     ]
     real = sorted(genuine, key=lambda copy: copy.path not in library.shadowed)
     origin, remedy = displace(snapshot, library, real[0] if real else None, "Let the real driver's library win")
+    if id == "wsl-linux-driver-installed":
+        purge = (
+            "Also remove the Linux driver's packages (nvidia-driver-*, libnvidia-compute-*, cuda-drivers); "
+            "cuda-toolkit is safe."
+        )
+        remedy = replace(remedy, cautions=(purge,))
     evidence = [
         f"Loaded: {library.real_path}. {_answer(init)}",
         *origin,
@@ -127,7 +135,7 @@ def version_skew(snapshot: Snapshot, library: Library, answer: str) -> Finding:
 def why_cuda_fails(snapshot: Snapshot, facts: Driver, init: CudaInit | None) -> Finding:
     library, kernel = facts.libcuda, known(snapshot.kernel)
     if library.path is None:
-        title = "NVIDIA's kernel module is loaded, and the driver's libcuda.so.1 is not installed."
+        title = "The GPU's driver is incomplete: its libcuda.so.1 is not installed."
         absent = Finding(
             "driver-not-installed", ERROR, title, where_it_looked(library), drivers.install_driver(snapshot)
         )
@@ -147,7 +155,38 @@ def why_cuda_fails(snapshot: Snapshot, facts: Driver, init: CudaInit | None) -> 
         return Finding(
             "fabric-manager", ERROR, title, evidence, drivers.start_fabric_manager(snapshot, kernel.module_version)
         )
-    return _device_nodes(snapshot, kernel, init) or _unexplained(snapshot, kernel, init)
+    machine = known(snapshot.machine)
+    if init.code == NOT_FOUND and machine.container and any(node.path == "/dev/dxg" for node in kernel.nodes):
+        text = (
+            "Update Docker Desktop to 4.31, or the NVIDIA container toolkit in WSL to 1.14.4. Another image will "
+            "not help."
+        )
+        title = "Docker on WSL2 has not mounted a library that Windows drivers have needed since 555."
+        return Finding(
+            "wsl-docker-error-500",
+            ERROR,
+            title,
+            [_answer(init)],
+            Remedy("Update the container engine", (ByHand(text),)),
+        )
+    nodes = None if machine.is_windows else _device_nodes(snapshot, kernel, init)
+    return (
+        lost_or_switched_off(snapshot)
+        or nodes
+        or _mig_without_instances(snapshot, init)
+        or _unexplained(snapshot, kernel, init)
+    )
+
+
+def _mig_without_instances(snapshot: Snapshot, init: CudaInit) -> Finding | None:
+    nvml = or_none(snapshot.nvml)
+    if init.code not in (0, NO_DEVICE) or not nvml or not any(each.mig for each in nvml.devices):
+        return None
+    step = ByHand(
+        "An administrator creates instances, or turns MIG off. This lists those that exist:", (("nvidia-smi", "-L"),)
+    )
+    title = "The GPU is in MIG mode, and no instance of it is open to this process."
+    return Finding("mig-configuration", ERROR, title, [_answer(init)], Remedy("Get a MIG instance", (step,)))
 
 
 def _device_nodes(snapshot: Snapshot, kernel: Kernel, init: CudaInit) -> Finding | None:
@@ -221,5 +260,11 @@ def _unexplained(snapshot: Snapshot, kernel: Kernel, init: CudaInit) -> Finding:
     smi = or_none(snapshot.nvidia_smi)
     evidence = [_answer(init), f"nvidia-smi says: {smi.output.splitlines()[0]}" if smi and smi.output else ""]
     step = ByHand("Read the kernel log for lines with NVRM or Xid:", (("sudo", "dmesg"),))
+    machine, health = known(snapshot.machine), or_none(snapshot.health)
+    evidence += health.kernel_log[-2:] if health and health.kernel_log else ()
+    if machine.is_windows or machine.wsl:
+        step = ByHand(
+            "Look at the card in Windows's Device Manager. If it shows an error, reboot, then reinstall the driver."
+        )
     title = "CUDA does not start, and nothing that tfdoctor can read says why. TensorFlow is not at fault."
-    return Finding("driver-init-failed", ERROR, title, evidence, Remedy("Ask the kernel", (step,)))
+    return Finding("driver-init-failed", ERROR, title, evidence, Remedy("Ask the system", (step,)))

@@ -20,6 +20,7 @@ from tfdoctor.plugin import (
     knowledge,
     known,
     numbers,
+    or_none,
     paths,
     sonames,
 )
@@ -28,7 +29,7 @@ from .advice.libraries import all_copies, displace, expose, usable_copies
 from .advice.packages import name_of
 from .advice.releases import supply, wanted_wheels, wheel_for
 from .advice.variables import straighten
-from .common import cuda_build, driver_cuda, listed, package, short, where_it_looked
+from .common import cuda_build, driver_cuda, is_windows, library_path_variable, listed, package, short, where_it_looked
 from .search_paths import failed_attempts
 
 IDS = (
@@ -40,7 +41,7 @@ IDS = (
 )
 
 
-@check("libraries", ids=(*IDS, "library-shadowing"))
+@check("libraries", ids=(*IDS, "library-shadowing", "windows-dll-search"))
 def libraries(snapshot: Snapshot) -> Output:
     """For each CUDA library that this build needs: the file that it gets, or where it looked and where a copy lies."""
     build = cuda_build(snapshot)
@@ -96,16 +97,12 @@ def explain_failures(
         return any(not by_name[need].path or by_name[need].loaded is False for need in library.needs if need in by_name)
 
     for library in everything:
-        denied = not library.path and any(each.endswith("permission denied") for each in library.passed_over)
+        denied = not library.path and _is_refused(library)
         if denied or (
             (library.damage or library.loaded is False) and not library.loaded and not inherits_failure(library)
         ):
             yield _unloadable(snapshot, build, library, by_name, stage)
-    absent = [
-        each
-        for each in everything
-        if not each.path and not any(p.endswith("permission denied") for p in each.passed_over)
-    ]
+    absent = [each for each in everything if not each.path and not _is_refused(each)]
     if not absent:
         return
     known(snapshot.inventory)
@@ -117,9 +114,25 @@ def explain_failures(
         yield _missing(snapshot, build, missing, stage)
 
 
+def _is_refused(library: Library) -> bool:
+    """The file is where it should be, and is of no use. On Linux, a 32-bit twin on the path is normal."""
+    reasons = ("permission denied", "32-bit file") if library.name.endswith(".dll") else ("permission denied",)
+    return any(each.endswith(reasons) for each in library.passed_over)
+
+
 def _unloadable(
     snapshot: Snapshot, build: Build, library: Library, by_name: dict[str, Library], stage: Stage
 ) -> Finding:
+    if library.path is None and library.name.endswith(".dll"):
+        title = f"TensorFlow finds {library.name} and cannot use it, {_consequence(stage)}."
+        return Finding(
+            "library-unloadable",
+            ERROR,
+            title,
+            library.passed_over,
+            supply(snapshot, build, [library.name], "Install the 64-bit library"),
+            stage,
+        )
     if library.path is None:
         path = library.passed_over[-1].rpartition(": ")[0]
         remedy = Remedy("Make it readable", (ByHand("As the file's owner:", (("chmod", "a+r", path),)),))
@@ -192,10 +205,14 @@ def _off_the_path(snapshot: Snapshot, found: Sequence[Library], copies: Sequence
         evidence.append(f"{stale[0]} is in ld.so.conf, but ldconfig has not been run since the files came.")
     attempts = failed_attempts(snapshot, folders)
     evidence += [line for _, lines in attempts for line in lines]
+    evidence.append(_module_to_load(snapshot, known(snapshot.build)))
     if driver_cuda(snapshot):
         evidence.append("Your driver works, and nothing needs to be installed for this.")
     steps = [*straighten([each for each, _ in attempts]), expose(snapshot, copies)]
     id = "pip-cuda-libs-not-found" if copies[0].in_wheel else "libs-not-on-loader-path"
+    if known(snapshot.interpreter).is_store:
+        id = "windows-dll-search"
+        evidence.append("Python from the Microsoft Store never searches PATH for DLLs, so editing PATH cannot help.")
     return Finding(id, ERROR, title, evidence, Remedy("Have TensorFlow load the installed files", tuple(steps)), stage)
 
 
@@ -223,7 +240,9 @@ def _missing(snapshot: Snapshot, build: Build, missing: Sequence[Library], stage
     evidence += where_it_looked(missing[0])
     if not known(snapshot.inventory).complete:
         evidence.append(
-            "A bounded search of the disk found no copy. If you have one, put its folder on LD_LIBRARY_PATH."
+            "A bounded search of the disk found no copy. If you have one, put its folder on "
+            + library_path_variable(snapshot)
+            + "."
         )
     if "cudart" in families and (ceiling := driver_cuda(snapshot)):
         evidence.append(
@@ -232,7 +251,32 @@ def _missing(snapshot: Snapshot, build: Build, missing: Sequence[Library], stage
     remedy = supply(
         snapshot, build, [each.name for each in missing], "Install the CUDA libraries that this build needs"
     )
+    if "cudart" in families and knowledge.behaves("runs_on_cuda11_wheels", build.version) and not is_windows(snapshot):
+        evidence.append(
+            "This release has no working `and-cuda` extra. pip falls back on it quietly, and installs no CUDA."
+        )
+    if hint := _module_to_load(snapshot, build):
+        evidence.append(hint)
     return Finding(id, ERROR, title, evidence, remedy, stage)
+
+
+def _module_to_load(snapshot: Snapshot, build: Build | None) -> str:
+    machine = or_none(snapshot.machine)
+    if not machine or not build:
+        return ""
+    loaded = snapshot.variables.get("LOADEDMODULES", "").split(":")
+    wanted = {"cuda": numbers(build.cuda_version)[:1], "cudnn": numbers(build.cudnn_version)[:1]}
+    fitting = {}
+    for module in machine.cuda_modules:
+        name, _, version = module.lower().partition("/")
+        if numbers(version)[:1] == wanted.get(name):
+            fitting[name] = module
+    absent = [module for module in fitting.values() if module not in loaded]
+    return (
+        f"This cluster offers it as a module. In the job script too: `module load {' '.join(absent)}`."
+        if absent
+        else ""
+    )
 
 
 def _impostor(snapshot: Snapshot, build: Build, library: Library) -> Finding:

@@ -32,7 +32,7 @@ from .advice.variables import (
     straighten,
     unknown_origin,
 )
-from .common import listed
+from .common import is_windows, library_path_variable, listed
 
 _ABOUT_CUDA = re.compile(r"cuda|cudnn|nvidia", re.IGNORECASE)
 
@@ -41,15 +41,16 @@ _ABOUT_CUDA = re.compile(r"cuda|cudnn|nvidia", re.IGNORECASE)
 def search_paths(snapshot: Snapshot) -> Output:
     """Dead entries, `~` and curly quotes in LD_LIBRARY_PATH and PATH, with the file and line that set them."""
     entries = known(snapshot.path_entries)
-    library_path = [each for each in entries if each.variable == "LD_LIBRARY_PATH"]
+    variable = library_path_variable(snapshot)
+    library_path = [each for each in entries if each.variable == variable]
     state = (
         f"has {len(library_path)} {'entry' if len(library_path) == 1 else 'entries'}" if library_path else "is not set"
     )
     details = [f"{each.variable}: {each.text}{'' if each.exists else ' (no such folder)'}" for each in entries]
-    yield Summary(f"LD_LIBRARY_PATH {state}", details)
+    yield Summary(f"{variable} {state}", details)
     yield from _syntax_errors(snapshot)
     # An entry of PATH matters here only if it was meant to lead to CUDA.
-    relevant = [each for each in entries if each in library_path or _ABOUT_CUDA.search(each.text)]
+    relevant = [each for each in entries if each.variable == "LD_LIBRARY_PATH" or _ABOUT_CUDA.search(each.text)]
     malformed = {each: flaw for each in relevant if not each.exists and (flaw := _flaw(each.text))}
     for entry, flaw in malformed.items():
         yield _malformed(snapshot, entry, flaw)
@@ -125,6 +126,18 @@ def _syntax_errors(snapshot: Snapshot) -> Iterator[Finding]:
 
 def failed_attempts(snapshot: Snapshot, folders: Sequence[str]) -> list[tuple[Assignment, list[str]]]:
     """Lines that were meant to put one of these folders on LD_LIBRARY_PATH, each with why it did not."""
+    if is_windows(snapshot):
+        stored = [
+            each
+            for each in assignments(snapshot, "PATH")
+            if any(same_folder(entry, folders[0]) for entry in each.value.split(";"))
+        ]
+        stale = not known(snapshot.interpreter).is_store
+        return [
+            (each, [f"The PATH in {each.path} has it. This terminal is older than that: open a new one."])
+            for each in stored
+            if stale
+        ]
     lines = assignments(snapshot, "LD_LIBRARY_PATH")
     attempts = []
     for index, each in enumerate(lines):
@@ -168,4 +181,6 @@ def _why_it_failed(
     profiles = or_none(snapshot.profiles)
     if fault := next((each for each in (profiles.faults if profiles else ()) if each.path == line.path), None):
         return f"The shell stops at a syntax error on line {fault.line}."
+    if "/activate" in line.path or line.syntax == "conda":
+        return "That runs when the environment is activated, and this process was started without that."
     return "That line has not run for this process: it is older than the line, or was started without that file."

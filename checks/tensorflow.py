@@ -17,19 +17,23 @@ from tfdoctor.plugin import (
     Snapshot,
     Stage,
     Summary,
-    Undetermined,
     check,
     knowledge,
     known,
     numbers,
     or_none,
+    paths,
+    visible_gpus,
 )
 
 from .advice.packages import change_packages, conda_install
 from .advice.releases import install_tensorflow
 from .advice.variables import same_folder
-from .common import conda_package, has_no_gpu, listed, short
+from .common import conda_package, conda_tensorflow, has_no_gpu, is_macos, is_windows, listed, short
 from .dependencies import clashes
+from .other_platforms import findings_without_cuda, instead_of_cuda
+
+WRAPPED = ("tensorflow-intel", "tensorflow-cpu-aws", "tensorflow-macos")
 
 
 @check("tensorflow", title="TensorFlow", ids=knowledge.finding_ids("package"))
@@ -41,6 +45,16 @@ def tensorflow(snapshot: Snapshot) -> Output:
     if build is None:
         yield Summary("not importable" if installed else "not installed", details)
         yield replace(_absent(snapshot, interpreter, installed), breaks=Stage.IMPORT)
+        if snapshot.other_tensorflows and not installed:
+            evidence = [f"{each.name} {each.version} in {each.folder}" for each in snapshot.other_tensorflows[:5]]
+            step = ByHand(
+                "Activate that environment, or examine it:",
+                (("tfdoctor", "--python", snapshot.other_tensorflows[0].folder),),
+            )
+            title = "TensorFlow is installed in another Python on this machine."
+            yield Finding(
+                "wrong-interpreter", WARNING, title, evidence, Remedy("If you meant that one, use it", (step,))
+            )
         return
     if build.from_table:
         details.append(f"not recorded in the wheel, so taken from a table: {listed(build.from_table)}")
@@ -51,15 +65,16 @@ def tensorflow(snapshot: Snapshot) -> Output:
     for origin in interpreter.shadowing:
         yield _shadow(origin, "{} hides a module that TensorFlow imports, for any program in that folder.", [])
     machine = or_none(snapshot.machine)
-    official = "+" not in build.version and not conda_package(snapshot, "tensorflow-base")
+    official = "+" not in build.version and not conda_tensorflow(snapshot)
     if machine and machine.has_avx is False and official and knowledge.behaves("needs_avx", build.version):
         text = "In a virtual machine, pass the host's CPU type through. Under emulation, use a native image."
         title = "This CPU has no AVX, so importing TensorFlow dies of an illegal instruction."
         yield Finding("cpu-lacks-avx", ERROR, title, (), Remedy("Use a CPU with AVX", (ByHand(text),)), Stage.IMPORT)
-    yield from _gpu_code(snapshot, build, installed)
+    if instead_of_cuda(snapshot):
+        yield from findings_without_cuda(snapshot, build)
+    else:
+        yield from _gpu_code(snapshot, build, installed)
     yield from clashes(snapshot, build)
-    if build.is_rocm:
-        raise Undetermined("this is a ROCm build, for AMD's GPUs, and tfdoctor examines NVIDIA's")
 
 
 def _built_for(build: Build) -> str:
@@ -73,10 +88,26 @@ def _absent(snapshot: Snapshot, interpreter: Interpreter, installed: list[Packag
     if origin.endswith((".py", ".pyc", ".so")):
         hidden = [f"It hides {each.name} {each.version} in {each.folder}." for each in installed]
         return _shadow(origin, "`import tensorflow` picks up {}, which is not TensorFlow.", hidden)
+    tombstone = any(each.name == "tensorflow-gpu" and numbers(each.version) >= (2, 12) for each in installed)
+    if tombstone or (interpreter.wants_tensorflow_gpu and not installed):
+        where = (
+            "It is installed here"
+            if tombstone
+            else f"{interpreter.wants_tensorflow_gpu} asks for it; take it out there"
+        )
+        title = "There is no TensorFlow. tensorflow-gpu has been an empty placeholder since 2.12."
+        return Finding("tensorflow-gpu-package", ERROR, title, [f"{where}."], _gpu_build(snapshot))
     if installed:
         return _damaged(snapshot, installed, f"{installed[0].folder} has its metadata, and not the package")
     evidence = [f"Examined: {interpreter.executable}. If you meant another Python, name it with --python."]
     title = f"This Python {short(interpreter.version)} has no TensorFlow."
+    oldest, newest = knowledge.offers()[-1].pythons[0], knowledge.offers()[0].pythons[1]
+    if not numbers(oldest) <= numbers(interpreter.version)[:2] <= numbers(newest):
+        title = (
+            "There is no TensorFlow here, and no current release that tfdoctor knows of has a wheel for Python "
+            f"{short(interpreter.version)}."
+        )
+        return Finding("python-unsupported", ERROR, title, evidence, _gpu_build(snapshot))
     if interpreter.bits != 64:
         remedy = Remedy("Use a 64-bit Python", (ByHand("Make a new environment with a 64-bit Python."),))
         return Finding("python-unsupported", ERROR, "TensorFlow has no build for a 32-bit Python.", evidence, remedy)
@@ -86,9 +117,10 @@ def _absent(snapshot: Snapshot, interpreter: Interpreter, installed: list[Packag
 
 
 def _shadow(origin: str, title: str, evidence: list[str]) -> Finding:
-    culprit = origin.removesuffix("/__init__.py")
-    folder, _, name = culprit.rpartition("/")
-    step = ByHand("Rename it, or work from another folder:", (("mv", "-i", culprit, f"{folder}/my_{name}"),))
+    culprit = paths.dirname(origin) if paths.basename(origin) == "__init__.py" else origin
+    move = ("Move-Item",) if paths.is_windows(origin) else ("mv", "-i")
+    renamed = paths.join(paths.dirname(culprit), f"my_{paths.basename(culprit)}")
+    step = ByHand("Rename it, or work from another folder:", ((*move, culprit, renamed),))
     remedy = Remedy("Give it another name", (step,))
     return Finding("tensorflow-shadowed", ERROR, title.format(culprit), evidence, remedy, Stage.IMPORT)
 
@@ -115,6 +147,11 @@ def _damaged(snapshot: Snapshot, installed: list[Package], damage: str) -> Findi
 
 def _gpu_build(snapshot: Snapshot, keep: str | None = None, remove: tuple[str, ...] = ()) -> Remedy:
     machine = or_none(snapshot.machine)
+    if is_macos(snapshot):
+        pip = (known(snapshot.interpreter).executable, "-m", "pip", "install", "tensorflow")
+        return Remedy(
+            "Install TensorFlow", (ByHand("macOS has no CUDA. Install it, then run tfdoctor again:", (pip,)),)
+        )
     if machine and machine.architecture == "aarch64":
         source = "NVIDIA's wheel for your JetPack release" if machine.tegra else "NVIDIA's NGC TensorFlow container"
         text = f"Use {source}, or build from source. The `and-cuda` extra adds no GPU code to an Arm wheel."
@@ -129,9 +166,16 @@ def _gpu_code(snapshot: Snapshot, build: Build, installed: list[Package]) -> Ite
         if owner and each not in sharing:
             title = f"Another TensorFlow, {each.name} {each.version}, is hidden by the one that is imported."
             yield Finding("tensorflow-duplicate", INFO, title, [f"Imported: {build.folder}", f"Hidden: {each.folder}"])
-    overwritten = len({each.name for each in sharing}) > 1
+    # On Windows and Arm, `tensorflow` may be a shell around the real package, at the same version.
+    shell = any(each.name in WRAPPED for each in sharing) and len({each.version for each in sharing}) == 1
+    overwritten = len({each.name for each in sharing}) > 1 + shell
+    if (record := conda_package(snapshot, "tensorflow-base")) and owner and not conda_tensorflow(snapshot):
+        evidence = [f"conda still records {record.version} {record.conda_build}, and its next change will break both."]
+        step = ByHand("Make a new environment, and install TensorFlow in it with pip or with conda, not both.")
+        title = f"{owner.installer} has installed TensorFlow {owner.version} over conda's."
+        yield Finding("tf-packages-overwrite", WARNING, title, evidence, Remedy("Use one installer", (step,)))
     together = listed(f"{each.name} {each.version}" for each in sharing)
-    if build.is_cuda or build.is_rocm:
+    if build.is_cuda:
         if (
             overwritten
             and len({each.version for each in sharing} | {each.name for each in sharing if "cpu" in each.name}) > 1
@@ -145,7 +189,10 @@ def _gpu_code(snapshot: Snapshot, build: Build, installed: list[Package]) -> Ite
         )
         return
     finding = _cpu_only(snapshot, build, tuple(each.name for each in sharing))
-    if owner and any(same_folder(entry, owner.folder) for entry in snapshot.variables.get("PYTHONPATH", "").split(":")):
+    if owner and any(
+        same_folder(entry, owner.folder)
+        for entry in snapshot.variables.get("PYTHONPATH", "").split(";" if is_windows(snapshot) else ":")
+    ):
         hidden = [f"It hides {each.name} {each.version} in {each.folder}." for each in installed if each not in sharing]
         evidence = [*finding.evidence, f"It is imported from {owner.folder}, which is on PYTHONPATH.", *hidden]
         step = ByHand(f"Take {owner.folder} out of PYTHONPATH, then run tfdoctor again.")
@@ -160,10 +207,16 @@ def _gpu_code(snapshot: Snapshot, build: Build, installed: list[Package]) -> Ite
 def _cpu_only(snapshot: Snapshot, build: Build, names: tuple[str, ...]) -> Finding:
     machine = or_none(snapshot.machine)
     futile = "No change to CUDA or the driver can give this build a GPU."
+    if is_windows(snapshot) and not knowledge.behaves("has_cuda_on_windows", build.version):
+        title = f"TensorFlow {build.version} has no GPU code on native Windows. 2.10 was the last release that had."
+        evidence = [
+            "The driver is not at fault, which is why PyTorch can use the same GPU." if visible_gpus(snapshot) else ""
+        ]
+        return Finding("windows-native-cpu-only", ERROR, title, evidence, _gpu_build(snapshot))
     if machine and machine.architecture == "aarch64":
         title = "TensorFlow's Arm wheels are built without CUDA."
         return Finding("aarch64-cpu-wheel", ERROR, title, [futile], _gpu_build(snapshot))
-    if conda := conda_package(snapshot, "tensorflow-base"):
+    if conda := conda_tensorflow(snapshot):
         evidence = [
             f"It is {conda.name} {conda.version} {conda.conda_build}. conda picks that where it sees no GPU.",
             futile,
@@ -171,6 +224,21 @@ def _cpu_only(snapshot: Snapshot, build: Build, names: tuple[str, ...]) -> Findi
         remedy = conda_install(
             snapshot, "Ask conda for the CUDA build", [f"tensorflow={short(conda.version)}.*=cuda*"], "about 3 GB"
         )
+        if not visible_gpus(snapshot):
+            command = (
+                "env",
+                "CONDA_OVERRIDE_CUDA=12.9",
+                "conda",
+                "install",
+                "--prefix",
+                known(snapshot.interpreter).prefix,
+                "-c",
+                "conda-forge",
+                "tensorflow=*=cuda*",
+            )
+            remedy = replace(
+                remedy, steps=(ByHand("conda sees no driver here either, so tell it to assume one:", (command,)),)
+            )
         return Finding("conda-cpu-variant", ERROR, "conda installed the CPU variant of TensorFlow.", evidence, remedy)
     remedy = _gpu_build(snapshot, build.version, names)
     if build.distribution == "tensorflow" and numbers(build.version) < (2, 1):
@@ -180,6 +248,6 @@ def _cpu_only(snapshot: Snapshot, build: Build, names: tuple[str, ...]) -> Findi
         text = "Build it again with `--config=cuda`. Or uninstall it, which cannot be undone, and run tfdoctor again."
         remedy = Remedy("Replace it with a CUDA build", (ByHand(text),))
     else:
-        why = f"{build.distribution} is the CPU-only package."
+        why = f"{build.distribution} is {'for AMD GPUs' if build.is_rocm else 'the CPU-only package'}."
     title = f"{build.distribution or 'TensorFlow'} {build.version} is built without CUDA, so it can never list a GPU."
     return Finding("cpu-only-build", ERROR, title, [why, futile], remedy)

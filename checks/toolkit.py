@@ -50,6 +50,10 @@ def toolkit(snapshot: Snapshot) -> Output:
         ]
     yield Summary(" · ".join(parts), list(_details(facts)))
     yield from _dead_ends(snapshot, facts)
+    machine = or_none(snapshot.machine)
+    if machine and machine.is_windows and facts.nvcc and not machine.visual_cpp:
+        title = "nvcc needs Visual Studio's C++ tools, and there are none. That matters only for compiling custom ops."
+        yield Finding("visual-cpp-tools-missing", INFO, title)
     if (
         build
         and build.is_cuda
@@ -117,7 +121,10 @@ def _libdevice(snapshot: Snapshot, build: Build, facts: Toolkits) -> Iterator[Fi
     more, remedy = _point_xla_or_install(snapshot, build, roots, "libdevice")
     if not roots and facts.stray_libdevice and isinstance(remedy.steps[0], ByHand):
         home = paths.join(known(snapshot.interpreter).prefix, "nvvm/libdevice")
-        commands = (("mkdir", "-p", home), ("cp", facts.stray_libdevice[0], home))
+        commands = (
+            ("mkdir", *([] if paths.is_windows(home) else ["-p"]), home),
+            ("cp", facts.stray_libdevice[0], home),
+        )
         remedy = Remedy("Put it where XLA can use it", (ByHand("Copy it, then run tfdoctor again:", commands),))
     by_default = knowledge.behaves("uses_xla_by_default", build.version)
     title = "XLA can't find libdevice, so " + (

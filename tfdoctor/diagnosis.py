@@ -38,6 +38,7 @@ class CheckResult:
     summary: Summary | None = None
     undetermined: bool = False
     deselected: bool = False
+    inapplicable: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,17 @@ class Diagnosis:
     checks: tuple[CheckResult, ...]
     snapshot: Snapshot
     ignored: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        from tfdoctor.report.terminal import render
+
+        return render(self).plain().rstrip()
+
+    def _repr_html_(self) -> str:
+        from tfdoctor.report.notebook import to_html
+        from tfdoctor.report.terminal import render
+
+        return to_html(render(self, 110))
 
     def exit_code(self, fail_on: Severity = Severity.ERROR) -> int:
         failing = list(Severity)[: list(Severity).index(fail_on) + 1]
@@ -144,7 +156,7 @@ def _run(each: Check, snapshot: Snapshot, selection: Selection) -> tuple[CheckRe
                 raise TypeError(f"it gave a {type(item).__name__}, not a Finding or a Summary")
         result = replace(result, status=CheckStatus.PASSED)
     except Skip as skip:
-        result = replace(result, reason=str(skip))
+        result = replace(result, reason=str(skip) or "does not apply", inapplicable=not str(skip))
     except Undetermined as gap:
         result = replace(result, reason=f"could not tell: {gap}", undetermined=True)
     except (Exception, SystemExit) as error:

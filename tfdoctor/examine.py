@@ -1,31 +1,69 @@
 """From a choice of Python and of checks to a diagnosis of this host."""
 
+import os
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tfdoctor.diagnosis import Diagnosis, Selection, judge
+from tfdoctor.errors import InputError
+from tfdoctor.facts import or_none
+from tfdoctor.prediction import driver_is_wedged, predicted_gpu_count
 from tfdoctor.probes.collect import Progress, collect
-from tfdoctor.probes.interpreter import choose_target
+from tfdoctor.probes.interpreter import Target, choose_target
 from tfdoctor.probes.runner import Runner
 from tfdoctor.registry import load_registry
+from tfdoctor.snapshot import Snapshot
+from tfdoctor.snapshot.python import Terminal
 
 DEFAULT_TIMEOUT = 20.0
 
 
+def find_target(python: str | None = None, pid: int | None = None, kernel: str | None = None) -> Target:
+    if sum(each is not None for each in (python, pid, kernel)) > 1:
+        raise InputError("give only one of --python, --pid and --kernel")
+    if pid is None and kernel is None:
+        return choose_target(python, os.environ)
+    from tfdoctor.probes import subjects
+
+    return subjects.process_target(pid) if pid is not None else subjects.kernel_target(kernel or "", os.environ)
+
+
 def examine(
-    python: str | None = None,
-    selection: Selection | None = None,
+    target: Target,
+    selection: Selection,
     *,
     timeout: float = DEFAULT_TIMEOUT,
     cpu_fallback: bool = False,
-    environment: Mapping[str, str] | None = None,
+    compare: bool = False,
     stand_ins: Mapping[str, str] | None = None,
     progress: Progress = lambda _: None,
 ) -> Diagnosis:
-    """With `cpu_fallback`, the stages run on the CPU when TensorFlow lists no GPU."""
-    selection = selection or Selection()
+    """With `cpu_fallback`, the stages run on the CPU when there is no GPU. `compare` also looks at this terminal."""
     registry = load_registry()
     selection.validate(registry)
-    with Runner(timeout, environment, stand_ins) as runner:
-        target = choose_target(python, runner.environment)
+    with Runner(timeout, target.environment, stand_ins) as runner:
         snapshot = collect(runner, target, selection.stages(registry), cpu_fallback, progress)
+    if compare and not driver_is_wedged(snapshot):
+        progress("Comparing with this terminal")
+        snapshot = replace(snapshot, terminal=_look_at_terminal(timeout))
+    if target.pid == os.getpid() and os.environ.get("LD_LIBRARY_PATH") != snapshot.variables.get("LD_LIBRARY_PATH"):
+        snapshot = replace(snapshot, late_library_path=os.environ.get("LD_LIBRARY_PATH"))
     return judge(snapshot, registry, selection)
+
+
+def _look_at_terminal(timeout: float) -> Terminal:
+    target = choose_target(None, os.environ)
+    try:
+        with Runner(timeout) as runner:
+            seen = collect(runner, target)
+    except InputError:
+        seen = Snapshot()
+    interpreter, build, toolkits = or_none(seen.interpreter), or_none(seen.build), or_none(seen.toolkits)
+    return Terminal(
+        executable=target.executable,
+        prefix=interpreter.prefix if interpreter else "",
+        variables=seen.variables,
+        tensorflow=build.version if build else None,
+        gpus=predicted_gpu_count(seen),
+        has_libdevice=bool(toolkits and toolkits.libdevice),
+    )

@@ -28,8 +28,18 @@ from tfdoctor.remedy import (
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.cuda import Copy, Cudnn, CudnnCopy, Library, Tool, Toolkit, Toolkits
 from tfdoctor.snapshot.execution import KERNEL_STAGES, Execution, Outcome, Stage, StageResult
-from tfdoctor.snapshot.host import CudaDevice, CudaInit, Driver, Kernel, Machine, NvmlDevice, PciDevice
-from tfdoctor.snapshot.python import Build, Interpreter, Package
+from tfdoctor.snapshot.host import (
+    CudaDevice,
+    CudaInit,
+    Driver,
+    GpuProcess,
+    Health,
+    Kernel,
+    Machine,
+    NvmlDevice,
+    PciDevice,
+)
+from tfdoctor.snapshot.python import Build, Interpreter, Package, Terminal
 from tfdoctor.snapshot.shell import Assignment, PathEntry
 from tfdoctor.throughput import Figure, figures
 from tfdoctor.versions import dotted, numbers
@@ -57,6 +67,8 @@ __all__ = [
     "ExposeLibraries",
     "Figure",
     "Finding",
+    "GpuProcess",
+    "Health",
     "InstallPackages",
     "Interpreter",
     "Kernel",
@@ -79,6 +91,7 @@ __all__ = [
     "StageResult",
     "Step",
     "Summary",
+    "Terminal",
     "Tool",
     "Toolkit",
     "Toolkits",

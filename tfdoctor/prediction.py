@@ -56,7 +56,8 @@ def predicted_gpu_count(snapshot: Snapshot) -> int | None:
 
 def _predict(snapshot: Snapshot) -> int | None:
     build = known(snapshot.build)
-    if build is not None and build.is_rocm:
+    plugins = ("tensorflow-metal", "tensorflow-directml", "tensorflow-directml-plugin")
+    if build is not None and (build.is_rocm or any(each.name in plugins for each in known(snapshot.packages))):
         return None
     if build is None or build.damage or not build.is_cuda:
         return 0

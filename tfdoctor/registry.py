@@ -15,7 +15,10 @@ Judge = Callable[[Snapshot], Iterable[Finding | Summary] | None]
 
 
 class Skip(Exception):
-    """Raised by a check that another fault makes pointless. The message is the reason."""
+    """Raised by a check that another fault makes pointless. The message is the reason.
+
+    With an empty one, the check does not apply to this host, and has no line in the report.
+    """
 
 
 @dataclass(frozen=True)

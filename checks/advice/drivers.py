@@ -1,6 +1,7 @@
 """Root steps for the driver, written for the host's distribution and its GPU's generation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tfdoctor.plugin import (
     ByHand,
@@ -13,9 +14,11 @@ from tfdoctor.plugin import (
     knowledge,
     known,
     numbers,
+    or_none,
 )
 
 from ..common import architectures
+from . import clouds
 
 Command = tuple[str, ...]
 
@@ -49,9 +52,16 @@ def family(machine: Machine) -> str | None:
 def on_the_host(snapshot: Snapshot, summary: str, steps: Sequence[Step], task: str) -> Remedy:
     """A container and WSL borrow their driver, so `task` is for whoever owns it."""
     machine = known(snapshot.machine)
+    if machine.tegra:
+        text = (
+            "On a Jetson the driver is part of JetPack. Reboot, then repair it with `sudo apt install nvidia-jetpack`."
+        )
+        return Remedy("Repair JetPack; a desktop driver would break it", (ByHand(text),))
+    if machine.is_windows:
+        return Remedy(summary, (ByHand(f"As an administrator, {task}."),))
     if machine.wsl:
         text = "On Windows, update the NVIDIA driver, then run `wsl --shutdown`. Never install a driver inside WSL."
-        return Remedy(summary, (ByHand(text),))
+        return Remedy("Act on the Windows side", (ByHand(text),))
     if machine.container:
         return Remedy(
             summary, (ByHand(f"On the host, not in this container: {task}. Then start the container again."),)
@@ -62,19 +72,30 @@ def on_the_host(snapshot: Snapshot, summary: str, steps: Sequence[Step], task: s
 def install_driver(snapshot: Snapshot) -> Remedy:
     found = architectures(snapshot)
     branch = min([knowledge.recommended_branch(), *(each.last_driver for each in found if each.last_driver)])
+    machine = known(snapshot.machine)
+    if grid := clouds.own_driver(machine, or_none(snapshot.cards) or ()):
+        return on_the_host(snapshot, "Install the cloud's GRID driver", [grid], "install the cloud's GRID driver")
+    if machine.is_windows:
+        which = (
+            f"branch {branch}, this GPU's last," if any(each.last_driver for each in found) else "the current driver"
+        )
+        return on_the_host(
+            snapshot, "Install NVIDIA's driver", (), f"install {which} from https://www.nvidia.com/drivers, and reboot"
+        )
     flavours = {each.modules for each in found}
     if {"open", "proprietary"} <= flavours:
         text = "The oldest card here needs the proprietary kernel module and the newest the open one. Choose one card."
         return Remedy("No one driver runs all of these GPUs", (ByHand(text),))
     is_open = "proprietary" not in flavours
     what = f"NVIDIA's driver {branch} with the {'open' if is_open else 'proprietary'} kernel module"
-    steps = _driver_steps(known(snapshot.machine), branch, is_open, "open" in flavours) if found else None
-    if steps and family(known(snapshot.machine)) in ("debian", "fedora", "suse", "arch", "amazon"):
+    steps = _driver_steps(machine, branch, is_open, "open" in flavours) if found else None
+    if steps and family(machine) in ("debian", "fedora", "suse", "arch", "amazon"):
         what = "the NVIDIA driver that is packaged for this distribution"  # which settles the branch itself
     if steps is None:
         what = what if found else "NVIDIA's driver"
         steps = [ByHand(f"Install {what} from your distribution's packages, and reboot. See {GUIDE}")]
-    return on_the_host(snapshot, f"Install {what}", steps, f"install {what}")
+    remedy = on_the_host(snapshot, f"Install {what}", steps, f"install {what}")
+    return remedy if machine.container else replace(remedy, cautions=clouds.easier_route(machine))
 
 
 def _driver_steps(machine: Machine, branch: int, is_open: bool, needs_open: bool) -> list[Step] | None:
@@ -82,7 +103,7 @@ def _driver_steps(machine: Machine, branch: int, is_open: bool, needs_open: bool
     current = branch == knowledge.recommended_branch()
     headers = _headers(machine)
     prepare: list[Step] = []
-    if machine.tegra or headers is None:
+    if headers is None:
         return None
     if kind == "ubuntu" and (current or release <= 22):
         commands = [*headers, (*APT_INSTALL, f"nvidia-driver-{branch}{'-open' if is_open else ''}")]

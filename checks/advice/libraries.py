@@ -19,12 +19,13 @@ from tfdoctor.plugin import (
     sonames,
 )
 
+from ..common import library_path_variable
 from .variables import drop_library_path_entries, same_folder
 
 # Opened by name at run time from inside the library that is the key, and so named in no ELF header.
 COMPANIONS = {
-    "cudnn": ("libcudnn_", "libnvrtc.so"),
-    "cuda": ("libnvidia-ml.", "libnvidia-ptxjitcompiler.", "libnvidia-nvvm.", "libnvidia-gpucomp."),
+    "cudnn": ("cudnn_", "nvrtc"),
+    "cuda": ("nvidia-ml", "nvidia-ptxjitcompiler", "nvidia-nvvm", "nvidia-gpucomp"),
 }
 
 
@@ -49,7 +50,7 @@ def usable_copies(snapshot: Snapshot, build: Build, name: str) -> list[Copy]:
 
     def for_this_cuda(copy: Copy) -> bool:
         beside = [each.soname for each in runtimes if _install_of(each) == _install_of(copy)]
-        hints = (*copy.needs, *(() if copy.soname.startswith("libcudnn") else beside))
+        hints = (*copy.needs, *(() if "cudnn" in copy.soname else beside))
         named = {(found,) for hint in hints if (found := sonames.cuda_major(hint))}
         return not named or major in named or major < (10,)
 
@@ -62,14 +63,14 @@ def usable_copies(snapshot: Snapshot, build: Build, name: str) -> list[Copy]:
 
 
 def _install_of(copy: Copy) -> str:
-    return copy.path.rpartition("/nvidia/")[0] if copy.in_wheel else paths.dirname(copy.path)
+    return paths.comparable(copy.path).rpartition("/nvidia/")[0] if copy.in_wheel else paths.dirname(copy.path)
 
 
 def expose(snapshot: Snapshot, chosen: Sequence[Copy]) -> Step:
     if unsafe := [copy for copy in chosen if not copy.trusted]:
         folder = paths.dirname(unsafe[0].path)
         return ByHand(
-            f"Others can write to {folder}. If you trust them, add it to LD_LIBRARY_PATH; "
+            f"Others can write to {folder}. If you trust them, add it to {library_path_variable(snapshot)}; "
             "otherwise install the libraries in a folder of your own."
         )
     copies = all_copies(snapshot)
@@ -95,10 +96,8 @@ def expose(snapshot: Snapshot, chosen: Sequence[Copy]) -> Step:
         visit(copy.soname)
         prefixes = COMPANIONS.get(sonames.family(copy.soname), ())
         for other in nearby:
-            same_major = not other.soname.startswith("libcudnn") or sonames.suffix(other.soname) == sonames.suffix(
-                copy.soname
-            )
-            if other.soname.startswith(prefixes) and same_major:
+            same_major = "cudnn" not in other.soname or sonames.suffix(other.soname) == sonames.suffix(copy.soname)
+            if sonames.family(other.soname).startswith(prefixes) and same_major:
                 visit(other.soname)
     links = [(copy.path, copy.soname) for copy in chosen if paths.basename(copy.path) != copy.soname]
     return ExposeLibraries(tuple(files.values()), tuple(folders), tuple(links))
@@ -123,6 +122,8 @@ def displace(snapshot: Snapshot, winner: Library, better: Copy | None, summary: 
     evidence = [f"The loader gets it through {routes.get(winner.source or '', winner.source)}."]
     if better:
         return evidence, Remedy(summary, (expose(snapshot, [better]),))
+    if paths.is_windows(folder):
+        return evidence, Remedy(summary, (ByHand(f"Take {folder} out of PATH, or move {winner.path} away."),))
     text = f"Take {folder} out of /etc/ld.so.conf.d, or move {winner.path} away."
     return evidence, Remedy(summary, (ByHand(text), RunAsRoot((("ldconfig",),))))
 

@@ -4,10 +4,20 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tfdoctor.plugin import Build, ByHand, Remedy, Snapshot, knowledge, known, numbers, or_none, sonames
+from tfdoctor.plugin import Build, ByHand, Remedy, Snapshot, Step, knowledge, known, numbers, or_none, sonames
 
-from ..common import architectures, capabilities, conda_package, driver_version, gpu_phrase, package, short
+from ..common import (
+    architectures,
+    capabilities,
+    conda_tensorflow,
+    driver_version,
+    gpu_phrase,
+    is_windows,
+    package,
+    short,
+)
 from .packages import change_packages, conda_install, name_of, requirements, satisfies
+from .windows import WSL_STEP, both_ways_out
 
 WHEEL_OF = {"cudart": "cuda-runtime", "cublasLt": "cublas", "nvJitLink": "nvjitlink", "nvcc": "cuda-nvcc"}
 ALL_OF_CUDA = "about 3 GB"
@@ -26,6 +36,9 @@ def cudnn_ceiling(snapshot: Snapshot) -> str | None:
 def install_tensorflow(snapshot: Snapshot, keep: str | None = None, remove: Sequence[str] = ()) -> Remedy:
     """A GPU build for this host: at the version `keep` where that fits, else the newest that does."""
     interpreter = known(snapshot.interpreter)
+    if is_windows(snapshot):
+        old = keep and knowledge.behaves("has_cuda_on_windows", keep)
+        return _by_hand(snapshot, keep, []) if old else both_ways_out(snapshot)
     python = numbers(interpreter.version)[:2]
     usable = [offer for offer in knowledge.offers() if _fits_gpu(snapshot, offer.lowest_capability)]
     if keep and _is_installable(keep) and _fits_gpu(snapshot, knowledge.release(keep).capabilities[0]):
@@ -69,8 +82,8 @@ def _is_installable(version: str) -> bool:
 
 
 def _by_hand(snapshot: Snapshot, keep: str | None, usable: Sequence[knowledge.Offer]) -> Remedy:
-    steps = []
-    if keep and not knowledge.behaves("runs_on_cuda11_wheels", keep) and numbers(keep) < (2, 15):
+    steps: list[Step] = []
+    if keep and (is_windows(snapshot) or numbers(keep) < (2, 5)):
         row = knowledge.release(keep)
         supported = all(numbers(each.first_cuda) <= numbers(row.cuda) for each in architectures(snapshot))
         if supported and _fits_gpu(snapshot, row.listed_from):
@@ -90,7 +103,14 @@ def _by_hand(snapshot: Snapshot, keep: str | None, usable: Sequence[knowledge.Of
             build = or_none(snapshot.build)
             current = (build.distribution if build else None) or "tensorflow"
             steps.append(ByHand(text, ((*pip, "uninstall", "-y", current), (*pip, "install", f"{name}=={keep}"))))
-    if usable:
+    if is_windows(snapshot):
+        steps += (
+            [ByHand(f"On Windows, that release runs on Python {knowledge.windows_pythons(keep or '')}.")]
+            if steps
+            else []
+        )
+        steps += both_ways_out(snapshot).steps
+    elif usable:
         offer = usable[0]
         lead = "Or, if your code allows it, make" if steps else "Make"
         steps.append(
@@ -106,6 +126,9 @@ def _by_hand(snapshot: Snapshot, keep: str | None, usable: Sequence[knowledge.Of
 
 def wanted_wheels(snapshot: Snapshot, build: Build) -> list[str]:
     """NVIDIA's wheels at the versions that this build asks for, narrowed to what this GPU can run."""
+    machine = or_none(snapshot.machine)
+    if machine and (machine.is_windows or machine.tegra):
+        return []
     extra = requirements(snapshot, package(snapshot, build.distribution or ""), "and-cuda")
     wheels = [each for each in extra if each.startswith("nvidia-")]
     if not wheels and numbers(build.cuda_version)[:1] == (11,) and "libcusolver.so.11" in build.sonames:
@@ -126,7 +149,7 @@ def supply(snapshot: Snapshot, build: Build, names: Sequence[str], summary: str)
     """Brings in the libraries (or "nvcc", for XLA's tools) at this build's versions. TensorFlow stays as it is."""
     families = list(dict.fromkeys(map(sonames.family, names)))
     wheels = wanted_wheels(snapshot, build)
-    if not wheels or conda_package(snapshot, "tensorflow-base"):
+    if not wheels or conda_tensorflow(snapshot):
         return _without_wheels(snapshot, build, families, summary)
     faulty = list(dict.fromkeys(filter(None, (wheel_for(wheels, family) for family in families))))
     if "nvJitLink" in families and not wheel_for(wheels, "nvJitLink"):
@@ -152,6 +175,11 @@ def supply(snapshot: Snapshot, build: Build, names: Sequence[str], summary: str)
 
 def _without_wheels(snapshot: Snapshot, build: Build, families: Sequence[str], summary: str) -> Remedy:
     cuda, cudnn = short(build.cuda_version), short(build.cudnn_version)
+    machine = or_none(snapshot.machine)
+    if machine and machine.tegra:
+        return Remedy(
+            summary, (ByHand("On a Jetson they are part of JetPack:", (("sudo", "apt", "install", "nvidia-jetpack"),)),)
+        )
     if families == ["nvcc"]:
         specs = [f"cuda-nvcc-tools={cuda}"] if numbers(cuda) >= (12,) else []
     else:
@@ -160,14 +188,16 @@ def _without_wheels(snapshot: Snapshot, build: Build, families: Sequence[str], s
         specs = [*toolkit, f"cudnn>={cudnn},<{ceiling}"] if numbers(cuda) >= (10,) and numbers(cudnn) else []
     if known(snapshot.interpreter).is_conda and specs:
         return conda_install(snapshot, summary, specs, "up to 2 GB")
-    text = (
-        f"pip has no CUDA {cuda} for this build. Install the CUDA {cuda} toolkit (without its driver) and "
-        f"cuDNN {cudnn} "
-        "from NVIDIA's archive at developer.nvidia.com; it can stand beside other versions. Then run tfdoctor again."
-    )
-    remedy = Remedy(summary, (ByHand(text),))
+    what = f"the CUDA {cuda} toolkit (without its driver)" + ("" if families == ["nvcc"] else f" and cuDNN {cudnn}")
+    steps = [
+        ByHand(f"Install {what} from NVIDIA's archive at developer.nvidia.com. It can stand beside other versions.")
+    ]
     newer = next((each for each in knowledge.offers() if _fits_gpu(snapshot, each.lowest_capability)), None)
-    if newer and numbers(newer.version) > numbers(build.version):
-        other = f"Or, if your code allows it, use TensorFlow {newer.version}, whose CUDA comes from pip."
-        remedy = replace(remedy, steps=(*remedy.steps, ByHand(other)))
-    return remedy
+    if is_windows(snapshot) and families != ["nvcc"]:
+        steps += [
+            ByHand("Copy the contents of cuDNN's bin, include and lib into the toolkit's folders of those names.")
+        ]
+        steps += [WSL_STEP] if _fits_gpu(snapshot, "6.0") else []
+    elif newer and numbers(newer.version) > numbers(build.version) and not is_windows(snapshot):
+        steps.append(ByHand(f"Or, if your code allows it, use TensorFlow {newer.version}, whose CUDA comes from pip."))
+    return Remedy(summary, tuple(steps))

@@ -14,7 +14,8 @@ def assignments(snapshot: Snapshot, variable: str) -> list[Assignment]:
 
 
 def cite(assignment: Assignment, lead: str = "Set at") -> str:
-    return f"{lead} {assignment.path}:{assignment.line}:  {assignment.text.strip()}"
+    line = f":{assignment.line}" if assignment.line else ""
+    return f"{lead} {assignment.path}{line}:  {assignment.text.strip()}"
 
 
 def has_curly_quotes(text: str) -> bool:
@@ -33,7 +34,10 @@ def likeliest(setters: Iterable[Assignment]) -> list[Assignment]:
 
 def setters_of_entry(snapshot: Snapshot, variable: str, entry: str) -> list[Assignment]:
     def sets(assignment: Assignment) -> bool:
-        pieces = (*assignment.value.split(":"), *(piece.written for piece in assignment.pieces))
+        pieces = (
+            *assignment.value.split(";" if assignment.syntax == "registry" else ":"),
+            *(piece.written for piece in assignment.pieces),
+        )
         return any(same_folder(piece, entry.rstrip("\r")) for piece in pieces)
 
     return likeliest(filter(sets, assignments(snapshot, variable)))
@@ -45,6 +49,10 @@ def edit(assignment: Assignment, new: str | None) -> Step:
     if assignment.syntax == "conda":
         command = ("conda", "env", "config", "vars", "unset", assignment.variable)
         return ByHand("conda stores this variable with the environment. Remove it, then activate again:", (command,))
+    if assignment.syntax == "registry":
+        return ByHand(
+            f'Correct or remove {assignment.variable} under "Edit environment variables", and open a new terminal.'
+        )
     if new is None:
         return ByHand(f"Correct {assignment.variable} at {place}.")
     if assignment.in_function:
@@ -104,6 +112,9 @@ def drop_library_path_entries(snapshot: Snapshot, folders: Iterable[str]) -> tup
 def unknown_origin(snapshot: Snapshot, variable: str, what: str) -> str:
     if computed := [each for each in assignments(snapshot, variable) if re.search(r"\$\(|`", each.word)]:
         return cite(computed[-1], "It may come from the command at")
+    modules = [each for each in snapshot.variables.get("LOADEDMODULES", "").split(":") if "cud" in each.lower()]
+    if modules and variable != "CUDA_VISIBLE_DEVICES":
+        return f"It may come from a loaded module: {', '.join(modules)}. `module unload` takes one off."
     return (
         f"No line of a start-up file was found to set {what}. Try this terminal, a module, a job script or the image."
     )

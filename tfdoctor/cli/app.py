@@ -8,7 +8,7 @@ from tfdoctor import __version__
 from tfdoctor.cli import fix, options, output
 from tfdoctor.diagnosis import Diagnosis, Selection
 from tfdoctor.errors import InputError
-from tfdoctor.examine import DEFAULT_TIMEOUT, examine
+from tfdoctor.examine import DEFAULT_TIMEOUT, examine, find_target
 from tfdoctor.finding import Severity
 from tfdoctor.registry import load_registry
 from tfdoctor.report import document, terminal
@@ -34,6 +34,8 @@ def _print_version(asked: bool) -> None:
 def diagnose(
     context: typer.Context,
     python: options.Python = None,
+    pid: options.Pid = None,
+    kernel: options.Kernel = None,
     quick: options.Quick = False,
     json: options.Json = False,
     verbose: options.Verbose = False,
@@ -54,9 +56,12 @@ def diagnose(
         _pass_down(context)
         return
     selection = Selection(quick, options.names(only), options.names(skip), options.names(ignore))
+    target = find_target(python, pid, kernel)
     with output.live_progress() as progress:
-        diagnosis = examine(python, selection, timeout=timeout, progress=progress)
-    _print(diagnosis, python, json, verbose)
+        diagnosis = examine(
+            target, selection, timeout=timeout, compare=target.environment is not None, progress=progress
+        )
+    _print(diagnosis, options.subject_arguments(python, pid, kernel), json, verbose)
     raise typer.Exit(diagnosis.exit_code(fail_on))
 
 
@@ -89,8 +94,8 @@ def bench(
     """Time and verify a matmul on every GPU. With no GPU, give the CPU's figure and exit 1."""
     selection = Selection(only=BENCH_CHECKS, ignore=options.names(ignore))
     with output.live_progress() as progress:
-        diagnosis = examine(python, selection, timeout=timeout, cpu_fallback=True, progress=progress)
-    _print(diagnosis, python, json, verbose)
+        diagnosis = examine(find_target(python), selection, timeout=timeout, cpu_fallback=True, progress=progress)
+    _print(diagnosis, options.subject_arguments(python, None, None), json, verbose)
     raise typer.Exit(1 if diagnosis.verdict.gpus == 0 else diagnosis.exit_code(fail_on))
 
 
@@ -116,8 +121,8 @@ def checks(json: options.Json = False, verbose: options.Verbose = False) -> None
     output.show(page)
 
 
-def _print(diagnosis: Diagnosis, python: str | None, json: bool, verbose: bool) -> None:
+def _print(diagnosis: Diagnosis, subject: list[str], json: bool, verbose: bool) -> None:
     if json:
         output.write_json(document.to_document(diagnosis))
     else:
-        output.show(terminal.render(diagnosis, output.width(), verbose, output.fix_command(python)))
+        output.show(terminal.render(diagnosis, output.width(), verbose, output.fix_command(*subject)))

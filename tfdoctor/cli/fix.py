@@ -6,11 +6,13 @@ import typer
 
 from tfdoctor.cli import options
 from tfdoctor.errors import InputError
-from tfdoctor.examine import DEFAULT_TIMEOUT
+from tfdoctor.examine import DEFAULT_TIMEOUT, find_target
 
 
 def fix(
     python: options.Python = None,
+    pid: options.Pid = None,
+    kernel: options.Kernel = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Apply the plan without asking.")] = False,
     only: Annotated[list[str] | None, typer.Option(metavar="ID", help="Fix just these findings.")] = None,
     ignore: options.Ignore = None,
@@ -31,7 +33,8 @@ def fix(
 
     if undo and (script is not None or only or ignore):
         raise InputError("--undo takes back a whole fix, and goes with neither --script, --only nor --ignore")
+    subject = options.subject_arguments(python, pid, kernel)
     if undo:
-        raise typer.Exit(undo_last(python, yes))
-    fixer = Fixer(python, options.names(only), options.names(ignore), timeout)
+        raise typer.Exit(undo_last(find_target(python, pid, kernel).executable if subject else None, yes))
+    fixer = Fixer(find_target(python, pid, kernel), subject, options.names(only), options.names(ignore), timeout)
     raise typer.Exit(fixer.run(yes) if script is None else fixer.write_script(script))

@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from tfdoctor.cli import output
 from tfdoctor.diagnosis import Diagnosis, Selection, Status
 from tfdoctor.errors import InputError
 from tfdoctor.examine import examine
 from tfdoctor.probes.files import WINDOWS, read_text
-from tfdoctor.probes.interpreter import choose_target
+from tfdoctor.probes.interpreter import Target
 from tfdoctor.registry import load_registry
 from tfdoctor.remedies import undo
 from tfdoctor.remedies.apply import carry_out
@@ -46,11 +47,14 @@ def _ask(question: str) -> bool:
 
 
 class Fixer:
-    def __init__(self, python: str | None, only: Sequence[str], ignore: Sequence[str], timeout: float) -> None:
+    def __init__(
+        self, target: Target, subject: Sequence[str], only: Sequence[str], ignore: Sequence[str], timeout: float
+    ) -> None:
+        """`subject` is the options that chose the target."""
         Selection(ignore=only).validate(load_registry())
-        self._python, self._only, self._ignore, self._timeout = python, only, ignore, timeout
-        self._environment = dict(os.environ)  # as a new terminal will have it
-        self._record = Record.new(self._environment, choose_target(python, self._environment).executable)
+        self._target, self._subject, self._only, self._ignore, self._timeout = target, subject, only, ignore, timeout
+        self._environment = dict(target.environment or os.environ)  # as a new terminal will have it
+        self._record = Record.new(os.environ, target.executable)
         self._applied: list[Action] = []
         self._steps: list[Step] = []
 
@@ -89,7 +93,7 @@ class Fixer:
             if plan.cures and not stuck:
                 heading = f"{'Next, for' if round else 'The plan for'} {self._record.python}:"
                 output.show(
-                    render_plan(plan, output.width(), heading, output.fix_command(self._python, "--script", "fix.sh"))
+                    render_plan(plan, output.width(), heading, output.fix_command(*self._subject, "--script", "fix.sh"))
                 )
             if stuck or not pending:
                 return self._conclude(diagnosis, explained=bool(plan.cures) and not stuck)
@@ -106,10 +110,9 @@ class Fixer:
             def look(environment: Mapping[str, str], stand_ins: Mapping[str, str], with_tensorflow: bool) -> Diagnosis:
                 selection = Selection(quick=not with_tensorflow, ignore=self._ignore, stop_at_listing=True)
                 return examine(
-                    self._python,
+                    replace(self._target, environment=environment),
                     selection,
                     timeout=self._timeout,
-                    environment=environment,
                     stand_ins=stand_ins,
                     progress=progress,
                 )
@@ -120,7 +123,7 @@ class Fixer:
     def _apply(self, plan: Plan) -> None:
         for cure in plan.cures:
             for action in plan.actions(cure):
-                carry_out(action, plan.snapshot, self._record, self._environment)
+                carry_out(action, plan.snapshot, self._record, os.environ)
                 self._applied.append(action)
                 _say(f"✓ {done(action)}", "green")
             if cure.is_automatic:
@@ -143,8 +146,10 @@ class Fixer:
     def _say_what_changed(self) -> None:
         if updates := terminal_updates(self._steps):
             _say("This terminal still has the old value. Open a new one, or run:", "yellow", updates)
+        if self._applied and self._target.environment is not None:
+            _say("A process that is already running needs a restart.", "yellow")
         if self._record.entries():
-            _say("To take the changes back:", commands=[output.fix_command(self._python, "--undo")])
+            _say("To take the changes back:", commands=[output.fix_command("--undo")])
 
 
 def _check_destination(path: str) -> None:
@@ -159,7 +164,7 @@ def _check_destination(path: str) -> None:
 
 
 def undo_last(python: str | None, yes: bool) -> int:
-    record = latest_record(os.environ, python and choose_target(python, os.environ).executable)
+    record = latest_record(os.environ, python)
     if record is None:
         _say("There is no fix to undo.")
         return 0

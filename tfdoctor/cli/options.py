@@ -21,6 +21,10 @@ Python = Annotated[
     str | None,
     typer.Option(metavar="PATH", help="The interpreter, or an environment's folder. By default, the active one."),
 ]
+Pid = Annotated[
+    int | None, typer.Option("--pid", metavar="PID", help="Examine a running process's Python and variables.")
+]
+Kernel = Annotated[str | None, typer.Option(metavar="NAME", help="Examine a Jupyter kernel.")]
 Quick = Annotated[bool, typer.Option("--quick", help="Predict TensorFlow's answer without importing it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every fact and note.")]
@@ -41,3 +45,9 @@ Timeout = Annotated[
 def names(values: list[str] | None) -> tuple[str, ...]:
     """An option may be repeated, or given a list with commas."""
     return tuple(name.strip() for value in values or () for name in value.split(",") if name.strip())
+
+
+def subject_arguments(python: str | None, pid: int | None, kernel: str | None) -> list[str]:
+    """The options that chose what was examined, to repeat in a suggested command."""
+    given = {"--python": python, "--pid": pid, "--kernel": kernel}
+    return [word for name, value in given.items() if value is not None for word in (name, str(value))]

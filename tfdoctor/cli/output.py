@@ -25,13 +25,13 @@ def typed(argv: list[str]) -> str:
     return powershell.command_line(argv) if os.name == "nt" else command_line(argv)
 
 
-def fix_command(python: str | None, *arguments: str) -> str:
+def fix_command(*arguments: str) -> str:
     """`tfdoctor fix` as this user can type it: the doctor need not be on PATH."""
     if os.path.basename(sys.argv[0]) == "__main__.py":
         program = [sys.executable, "-m", "tfdoctor"]
     else:
         program = ["tfdoctor" if shutil.which("tfdoctor") else sys.argv[0]]
-    return typed([*program, "fix", *(["--python", python] if python else []), *arguments])
+    return typed([*program, "fix", *arguments])
 
 
 def _encodable(text: str) -> str:

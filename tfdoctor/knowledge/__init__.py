@@ -149,3 +149,13 @@ def recommended_branch() -> int:
 
 def finding_ids(*links: str) -> tuple[str, ...]:
     return tuple(id for link in links for id in table("findings")["chain"][link])
+
+
+def windows_pythons(version: str) -> str:
+    rows = table("releases")["windows"]["pythons"]
+    return str([pythons for since, pythons in rows if since == rows[0][0] or numbers(since) <= numbers(version)][-1])
+
+
+def xid_meaning(number: str) -> str | None:
+    """None for one that points at an application and not at the GPU."""
+    return next((str(meaning) for key, meaning in table("drivers")["xid"].items() if key == number), None)

@@ -8,6 +8,7 @@ from typing import Any
 import pynvml
 
 LIBRARY_NOT_FOUND = 12
+UNCORRECTED, SINCE_LOAD = 1, 0
 
 
 def ask(function: str, *arguments: Any) -> Any:
@@ -19,22 +20,22 @@ def ask(function: str, *arguments: Any) -> Any:
     return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
 
 
-def describe_process(entry: Any, doctor: int) -> dict[str, Any]:
+def describe_process(entry: Any, computes: bool, job: int) -> dict[str, Any]:
     import psutil
 
-    facts = {"pid": entry.pid, "used_bytes": entry.usedGpuMemory}
+    facts = {"pid": entry.pid, "used_bytes": entry.usedGpuMemory, "computes": computes}
     try:
         process = psutil.Process(entry.pid)
         facts.update(name=process.name(), user=process.username())
-        facts["own_job"] = entry.pid in [doctor, *(parent.pid for parent in psutil.Process(doctor).parents())]
-        if not facts["own_job"] and (job := os.environ.get("SLURM_JOB_ID")):
-            facts["own_job"] = process.environ().get("SLURM_JOB_ID") == job
+        facts["own_job"] = entry.pid in [job, *(parent.pid for parent in psutil.Process(job).parents())]
+        if not facts["own_job"] and (number := os.environ.get("SLURM_JOB_ID")):
+            facts["own_job"] = process.environ().get("SLURM_JOB_ID") == number
     except (psutil.Error, OSError):
         pass  # gone, another user's, or in another PID namespace
     return facts
 
 
-def describe(index: int, doctor: int) -> dict[str, Any]:
+def describe(index: int, job: int) -> dict[str, Any]:
     try:
         handle = pynvml.nvmlDeviceGetHandleByIndex(index)
     except pynvml.NVMLError as error:
@@ -43,7 +44,7 @@ def describe(index: int, doctor: int) -> dict[str, Any]:
     capability, mig = ask("nvmlDeviceGetCudaComputeCapability", handle), ask("nvmlDeviceGetMigMode", handle)
     bus_id = pci and (pci.busId.decode() if isinstance(pci.busId, bytes) else pci.busId)
     processes = {
-        entry.pid: entry
+        entry.pid: (entry, kind == "Compute")
         for kind in ("Graphics", "Compute")
         for entry in ask(f"nvmlDeviceGet{kind}RunningProcesses", handle) or ()
     }
@@ -57,7 +58,11 @@ def describe(index: int, doctor: int) -> dict[str, Any]:
         "free_bytes": memory and memory.free,
         "compute_mode": ask("nvmlDeviceGetComputeMode", handle),
         "mig": mig and bool(mig[0]),
-        "processes": [describe_process(entry, doctor) for entry in processes.values()],
+        "ecc_errors": ask("nvmlDeviceGetTotalEccErrors", handle, UNCORRECTED, SINCE_LOAD),
+        "throttle_reasons": ask("nvmlDeviceGetCurrentClocksThrottleReasons", handle),
+        "pcie_width": ask("nvmlDeviceGetCurrPcieLinkWidth", handle),
+        "pcie_max_width": ask("nvmlDeviceGetMaxPcieLinkWidth", handle),
+        "processes": [describe_process(entry, computes, job) for entry, computes in processes.values()],
     }
 
 
@@ -73,4 +78,4 @@ def main(request: dict[str, Any], emit: Callable[..., None]) -> None:
     else:
         emit(code=0, driver_version=ask("nvmlSystemGetDriverVersion"))
         for index in range(ask("nvmlDeviceGetCount") or 0):
-            emit(device=describe(index, request["doctor"]))
+            emit(device=describe(index, request["job"] or request["doctor"]))

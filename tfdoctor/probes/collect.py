@@ -11,7 +11,9 @@ from tfdoctor.probes import ldconfig, windows
 from tfdoctor.probes.build import probe_build
 from tfdoctor.probes.cudnn import probe_cudnn, resolve_parts
 from tfdoctor.probes.driver import probe_driver, probe_nvidia_smi, probe_nvml
+from tfdoctor.probes.environments import probe_other_tensorflows
 from tfdoctor.probes.files import WINDOWS
+from tfdoctor.probes.health import probe_health
 from tfdoctor.probes.interpreter import Target, probe_interpreter
 from tfdoctor.probes.libraries import confirmed, load_in_child, load_order, resolve_libraries, runtime_faults
 from tfdoctor.probes.loader import Loader
@@ -24,7 +26,7 @@ from tfdoctor.probes.toolkits import probe_toolkits
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Library
 from tfdoctor.snapshot.execution import Execution, Stage
-from tfdoctor.snapshot.host import Kernel
+from tfdoctor.snapshot.host import Health, Kernel
 from tfdoctor.snapshot.python import Build, Interpreter, Package
 from tfdoctor.versions import numbers
 
@@ -53,7 +55,7 @@ def collect(
         return _all_unknown(snapshot, interpreter)
 
     progress("Asking the driver and loading CUDA's libraries")
-    snapshot = _examine(runner, snapshot, interpreter)
+    snapshot = _examine(runner, snapshot, interpreter, target.pid)
     if stages:
         snapshot = replace(snapshot, execution=_execute(runner, snapshot, stages, cpu_fallback, progress))
     return replace(snapshot, abandoned=tuple(runner.abandoned))
@@ -92,12 +94,15 @@ class _Survey:
             self.cudnn = next((each for each in self.libraries.needed if sonames.family(each.name) == "cudnn"), None)
             self.parts = resolve_parts(self.loader, self.cudnn)
 
+        cudnn = self.cudnn.path if self.cudnn and not WINDOWS else None
+        self.plain_name_resolves = bool(self.loader.find("libcuda.so", [cudnn]).path) if cudnn else None
+
     def missing(self) -> list[str]:
         libraries = (self.libcuda, *self.libraries.needed, *self.libraries.dependencies, *self.parts)
         return [each.name for each in libraries if (not each.path or each.damage) and sonames.is_nvidia(each.name)]
 
 
-def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter) -> Snapshot:
+def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter, job: int | None) -> Snapshot:
     variables, python = snapshot.variables, interpreter.executable
     home = runner.environment.get("USERPROFILE" if WINDOWS else "HOME", "")
     smi = runner.start("nvidia-smi", lambda: probe_nvidia_smi(runner, variables))
@@ -107,9 +112,14 @@ def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter) -> Sn
 
     # Everything that calls the driver starts now, so that a wedged one costs one deadline.
     cudnn_path = survey.cudnn.path if survey.cudnn else None
-    nvml = runner.start("NVML", lambda: probe_nvml(runner, survey.libnvml))
+    nvml = runner.start("NVML", lambda: probe_nvml(runner, survey.libnvml, job))
     driver = runner.start(
-        "the driver", lambda: probe_driver(runner, python, survey.libcuda, survey.libnvml, variables), 2
+        "the driver",
+        lambda: replace(
+            probe_driver(runner, python, survey.libcuda, survey.libnvml, variables),
+            plain_name_resolves=survey.plain_name_resolves,
+        ),
+        2,
     )
     loading = runner.start(
         "the libraries", lambda: load_in_child(runner, python, load_order(survey.libraries), cudnn_path)
@@ -120,6 +130,11 @@ def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter) -> Sn
     )
     entries = runner.start("the search paths", lambda: probe_path_entries(variables))
     cards = runner.start("the PCI bus", windows.probe_cards if WINDOWS else probe_cards)
+
+    health = runner.start("the kernel log", probe_health) if sys.platform == "linux" else None
+    others = runner.start(
+        "other Pythons", lambda: () if survey.build else probe_other_tensorflows(interpreter, variables, home)
+    )
 
     def search(wanted: Collection[str]) -> Inventory | Unknown:
         return runner.start(
@@ -159,6 +174,8 @@ def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter) -> Sn
         path_entries=entries.result(),
         profiles=profiles.result(),
         cards=cards.result(),
+        health=health.result() if health else Health(),
+        other_tensorflows=or_none(others.result()) or (),
         driver=driver.result(),
         nvml=nvml.result(),
         nvidia_smi=smi.result(),

@@ -51,10 +51,11 @@ def probe_driver(
     return Driver(replace(libcuda, loaded=True), libnvml, init, unmasked if isinstance(unmasked, CudaInit) else None)
 
 
-def probe_nvml(runner: Runner, libnvml: Library) -> Nvml:
+def probe_nvml(runner: Runner, libnvml: Library, job: int | None) -> Nvml:
+    """`job` is the examined process, whose memory is no fault."""
     if libnvml.path is None or libnvml.damage:
         return Nvml(LIBRARY_NOT_FOUND, libnvml.damage or f"{libnvml.name} is not found")
-    request = {"path": libnvml.path}
+    request = {"path": libnvml.path, "job": job}
     # This payload runs in the doctor's own Python, for pynvml, so the patient's settings must not reach it.
     run = runner.payload(
         sys.executable,

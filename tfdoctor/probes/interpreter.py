@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from tfdoctor import knowledge
 from tfdoctor.codec import decode
 from tfdoctor.errors import InputError
 from tfdoctor.facts import Unknown
-from tfdoctor.probes.files import WINDOWS
+from tfdoctor.probes.files import WINDOWS, read_text
 from tfdoctor.probes.runner import Runner
 from tfdoctor.snapshot.python import Interpreter
 
@@ -25,11 +26,16 @@ VARIABLES = (
     *("LOADEDMODULES", "SGE_TASK_ID", "RAY_JOB_ID", "_CONDOR_SLOT"),
 )
 
+_RETIRED = re.compile(r"(?mi)^\s*tensorflow[-_]gpu\s*(>=?[\d. ]+|==\s*2\.12[\d.]*)?\s*(#.*)?$")
+
 
 @dataclass(frozen=True)
 class Target:
     executable: str
     chosen_because: str
+    environment: Mapping[str, str] | None = None  # where it is not the doctor's own
+    working_directory: str | None = None
+    pid: int | None = None
 
 
 def choose_target(requested: str | None, environment: Mapping[str, str]) -> Target:
@@ -82,7 +88,7 @@ def _requested(text: str, search_path: str) -> str:
 def probe_interpreter(runner: Runner, target: Target) -> tuple[Interpreter | Unknown, dict[str, str]]:
     """The interpreter, and the variables as it sees them, since it may be a wrapper that sets some."""
     try:
-        working_directory = os.getcwd()
+        working_directory = target.working_directory or os.getcwd()
     except OSError:
         working_directory = ""
     modules = ["pip", *knowledge.vital_modules().values()]
@@ -101,12 +107,14 @@ def probe_interpreter(runner: Runner, target: Target) -> tuple[Interpreter | Unk
     variables = facts["variables"]
     is_conda = os.path.isdir(os.path.join(facts["prefix"], "conda-meta"))
     marked = os.path.isfile(os.path.join(facts["stdlib"], "EXTERNALLY-MANAGED"))
+    requirements = os.path.join(working_directory, "requirements.txt")
     site_packages = facts["site_packages"]
     facts.update(
         executable=facts["executable"] or target.executable,
         chosen_because=target.chosen_because,
         working_directory=working_directory,
         is_conda=is_conda,
+        wants_tensorflow_gpu=requirements if _RETIRED.search(read_text(requirements)) else None,
         externally_managed=marked and not facts["is_venv"],
         writable=os.access(site_packages if os.path.isdir(site_packages) else facts["prefix"], os.W_OK),
         installers=_installers(runner.environment, facts["prefix"], is_conda),

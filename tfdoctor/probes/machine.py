@@ -10,9 +10,11 @@ from collections.abc import Mapping
 from tfdoctor.facts import Undetermined
 from tfdoctor.probes.files import list_folder, read_text
 from tfdoctor.snapshot.host import DeviceNode, Kernel, Machine, PciDevice
+from tfdoctor.versions import numbers
 
 PCI_DEVICES = "/sys/bus/pci/devices"
 NVIDIA_VENDOR = "0x10de"
+AZURE_ASSET_TAG = "7783-7084-3265-9085-8269-3286-77"
 GPU_CLASSES = ("0x0300", "0x0302")
 MODULES = ("nvidia", "nvidia_uvm", "nouveau", "nova_core")
 
@@ -23,6 +25,11 @@ def probe_machine(environment: Mapping[str, str]) -> Machine:
     text = read_text("/etc/os-release") or read_text("/usr/lib/os-release")
     distribution = {key: value.strip("\"'\r ") for key, value in re.findall(r"(?m)^(\w+)=(.*)$", text)}
     flags = re.search(r"(?m)^flags\s*:(.*)$", read_text("/proc/cpuinfo", 8192))
+    cloud, instance_type = read_cloud()
+
+    def on_path(program: str) -> bool:
+        return bool(shutil.which(program, path=environment.get("PATH")))
+
     return Machine(
         system=uname.sysname,
         architecture=uname.machine,
@@ -34,10 +41,34 @@ def probe_machine(environment: Mapping[str, str]) -> Machine:
         wsl=(1 if release.endswith("-Microsoft") else 2) if "microsoft" in release.lower() else None,
         tegra=os.path.exists("/etc/nv_tegra_release"),
         has_avx="avx" in flags[1].split() if flags else None,
-        has_slurm=bool(shutil.which("sbatch", path=environment.get("PATH"))),
+        has_slurm=on_path("sbatch"),
         home=environment.get("HOME", ""),
         is_root=os.geteuid() == 0,
+        cloud=cloud,
+        instance_type=instance_type,
+        translated=uname.sysname == "Darwin" and uname.machine == "x86_64" and "ARM64" in uname.version,
+        container_engine=next(filter(on_path, ("docker", "podman")), None),
+        has_container_toolkit=any(map(on_path, ("nvidia-ctk", "nvidia-container-runtime-hook"))),
+        cuda_modules=_cuda_modules(environment.get("MODULEPATH", "")),
     )
+
+
+def read_cloud(root: str = "/sys/class/dmi/id") -> tuple[str | None, str | None]:
+    """The cloud and the instance type, from DMI alone: a metadata service is never asked."""
+    names = ("sys_vendor", "product_name", "chassis_asset_tag", "bios_version")
+    vendor, product, tag, bios = (read_text(f"{root}/{name}").strip() for name in names)
+    if vendor == "Amazon EC2" or "amazon" in bios:
+        return "ec2", product if "." in product else None
+    if product == "Google Compute Engine":
+        return "gcp", None
+    return ("azure" if tag == AZURE_ASSET_TAG else None), None
+
+
+def _cuda_modules(module_path: str) -> tuple[str, ...]:
+    homes = [home for home in module_path.split(":") if home]
+    folders = [(home, name) for home in homes for name in list_folder(home) if name.lower() in ("cuda", "cudnn")]
+    found = {f"{name}/{each.removesuffix('.lua')}" for home, name in folders for each in list_folder(f"{home}/{name}")}
+    return tuple(sorted((each for each in found if "/." not in each), key=lambda each: numbers(each.partition("/")[2])))
 
 
 def _container(environment: Mapping[str, str]) -> str | None:
@@ -75,7 +106,7 @@ def probe_kernel() -> Kernel:
     found = re.search(r"\s(\d{3,}\.\d+(\.\d+)?)(\s|$)", banner)
     version = found[1] if found else read_text("/sys/module/nvidia/version").strip() or None
     listed = {line.partition(" ")[0] for line in read_text("/proc/modules").splitlines()}
-    names = [name for name in list_folder("/dev") if name.startswith("nvidia") or name == "dxg"]
+    names = [name for name in list_folder("/dev") if name.startswith("nvidia") or name in ("dxg", "kfd")]
     suspends = read_text("/sys/power/suspend_stats/success").strip()
     return Kernel(
         module_version=version,

@@ -9,7 +9,7 @@ from tfdoctor.probes.files import list_folder, read_text, unique_files
 from tfdoctor.snapshot.python import Interpreter, Package
 
 _NEIGHBOURS = re.compile(r"torch|jax|jaxlib|jax-cuda\d+-plugin")
-_OTHERS = re.compile(r"nvidia-.*|numpy|protobuf|keras|tf-keras|tensorflow-metal|tensorflow-directml-plugin")
+_OTHERS = re.compile(r"nvidia-.*|keras|triton|tensorflow-metal|tensorflow-directml-plugin")
 _CONDA = re.compile(r"tensorflow(-base|-gpu|-cpu)?|cudatoolkit|cudnn|libcudnn|cuda-version|cuda-nvcc.*|numpy|protobuf")
 
 
@@ -29,7 +29,9 @@ def probe_packages(interpreter: Interpreter) -> tuple[Package, ...]:
             name = normalise(found[1])
             package = Package(name, found[2], folder, entry)
             if package.is_tensorflow or _NEIGHBOURS.fullmatch(name):
-                packages.append(replace(package, requires=_requirements(os.path.join(folder, entry))))
+                metadata = os.path.join(folder, entry)
+                installer = read_text(os.path.join(metadata, "INSTALLER"), 64).strip()
+                packages.append(replace(package, requires=_requirements(metadata), installer=installer))
             elif _OTHERS.fullmatch(name) or name in vital:
                 packages.append(package)
     records = os.path.join(interpreter.prefix, "conda-meta")

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from tfdoctor import sonames
 from tfdoctor.probes import shell_syntax
-from tfdoctor.probes.files import list_folder, read_text
+from tfdoctor.probes.files import WINDOWS, list_folder, read_text
 from tfdoctor.probes.loader import split_library_path
 from tfdoctor.probes.runner import Runner
 from tfdoctor.snapshot.shell import Assignment, PathEntry, Piece, Profiles, SyntaxFault
@@ -36,7 +36,7 @@ def probe_path_entries(variables: Mapping[str, str]) -> tuple[PathEntry, ...]:
         others = any(".so" in name and not sonames.is_nvidia(name) for name in list_folder(text or "."))
         entries.append(PathEntry("LD_LIBRARY_PATH", text, os.path.isdir(text or "."), others))
     for text in dict.fromkeys(variables.get("PATH", "").split(os.pathsep)):
-        entries.append(PathEntry("PATH", text, os.path.isdir(text or ".")))
+        entries.append(PathEntry("PATH", text, os.path.isdir(text.strip('"') if WINDOWS else text or ".")))
     return tuple(entries)
 
 
@@ -49,7 +49,7 @@ def probe_profiles(runner: Runner, home: str, prefix: str) -> Profiles:
         *(os.path.join(glob.escape(home), name) for name in user_files if home),
         *(os.path.join(glob.escape(prefix), name) for name in ("bin/activate", "etc/conda/activate.d/*.sh") if prefix),
     ]
-    reader = _Reader(runner.environment, runner.stand_ins)
+    reader = _Reader({**runner.environment, "CONDA_PREFIX": prefix, "VIRTUAL_ENV": prefix}, runner.stand_ins)
     for pattern in patterns:
         for path in sorted(glob.glob(pattern)):
             reader.read(path)

@@ -68,7 +68,7 @@ def _row(page: Page, mark: tuple[str, str], title: str, text: str, style: str = 
 
 
 def _checks(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
-    results = [each for each in diagnosis.checks if verbose or not each.deselected]
+    results = [each for each in diagnosis.checks if verbose or not (each.deselected or each.inapplicable)]
     indent = 4 if page.width < NARROW else TITLE_COLUMN
     for result in results:
         summary = result.summary

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from tfdoctor.facts import NOT_COLLECTED, Unknown
 from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Library, Toolkits
 from tfdoctor.snapshot.execution import Execution
-from tfdoctor.snapshot.host import Driver, Kernel, Machine, Nvml, PciDevice, ProgramRun
-from tfdoctor.snapshot.python import Build, Interpreter, Package
+from tfdoctor.snapshot.host import Driver, Health, Kernel, Machine, Nvml, PciDevice, ProgramRun
+from tfdoctor.snapshot.python import Build, Interpreter, Package, Terminal
 from tfdoctor.snapshot.shell import PathEntry, Profiles
 
 
@@ -21,6 +21,7 @@ class Snapshot:
     machine: Machine | Unknown = NOT_COLLECTED
     cards: tuple[PciDevice, ...] | Unknown = NOT_COLLECTED
     kernel: Kernel | Unknown = NOT_COLLECTED
+    health: Health | Unknown = NOT_COLLECTED
     driver: Driver | Unknown = NOT_COLLECTED
     nvml: Nvml | Unknown = NOT_COLLECTED
     nvidia_smi: ProgramRun | Unknown | None = NOT_COLLECTED
@@ -35,4 +36,7 @@ class Snapshot:
     path_entries: tuple[PathEntry, ...] | Unknown = NOT_COLLECTED
     profiles: Profiles | Unknown = NOT_COLLECTED
     execution: Execution | Unknown = NOT_COLLECTED
+    other_tensorflows: tuple[Package, ...] = ()  # looked for only where this Python has none
+    terminal: Terminal | None = None
+    late_library_path: str | None = None  # set from inside the running Python
     abandoned: tuple[str, ...] = ()  # children that outlived SIGKILL

@@ -59,6 +59,16 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class Health:
+    secure_boot: bool | None = None
+    dkms: bool = False
+    has_headers: bool = False
+    blacklisted_by: str | None = None
+    kernel_log: tuple[str, ...] | None = None  # the driver's lines; None where the log is closed to this user
+    iommu: bool = False
+
+
+@dataclass(frozen=True)
 class CudaDevice:
     name: str
     capability: str
@@ -85,7 +95,8 @@ class Driver:
     libcuda: Library
     libnvml: Library
     init: CudaInit | None = None  # None: libcuda did not load
-    init_unmasked: CudaInit | None = None  # the same without CUDA_VISIBLE_DEVICES, where that is set
+    init_unmasked: CudaInit | None = None  # the same without CUDA_VISIBLE_DEVICES, where that hides every GPU
+    plain_name_resolves: bool | None = None  # libcuda.so, as cuDNN asks for it
 
 
 @dataclass(frozen=True)
@@ -95,6 +106,7 @@ class GpuProcess:
     name: str | None = None
     user: str | None = None
     own_job: bool = False
+    computes: bool = True  # and does not only draw
 
 
 @dataclass(frozen=True)
@@ -108,6 +120,10 @@ class NvmlDevice:
     free_bytes: int | None = None
     compute_mode: int | None = None
     mig: bool | None = None
+    ecc_errors: int | None = None  # uncorrectable, since the driver loaded
+    throttle_reasons: int | None = None
+    pcie_width: int | None = None
+    pcie_max_width: int | None = None
     processes: tuple[GpuProcess, ...] = ()
     error: str | None = None
 

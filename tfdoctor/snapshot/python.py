@@ -30,6 +30,7 @@ class Interpreter:
     modules: Mapping[str, str] = field(default_factory=dict)  # where a few imports would come from
     shadowing: tuple[str, ...] = ()  # files in the working directory that hide one of those modules
     loaded_files: tuple[str, ...] = ()  # shared objects that are in the process before TensorFlow is
+    wants_tensorflow_gpu: str | None = None  # a requirements file here that names that package
     installers: Mapping[str, str] = field(default_factory=dict)  # "uv" and "conda" to their executables
 
 
@@ -41,6 +42,7 @@ class Package:
     metadata: str = ""
     requires: tuple[str, ...] = ()
     conda_build: str | None = None
+    installer: str = ""
 
     @property
     def is_tensorflow(self) -> bool:
@@ -66,3 +68,15 @@ class Build:
     toolkit_path: str | None = None
     from_table: tuple[str, ...] = ()  # fields that the wheel does not record
     damage: str | None = None
+
+
+@dataclass(frozen=True)
+class Terminal:
+    """What the doctor's own terminal gets, where another process was examined."""
+
+    executable: str
+    prefix: str
+    variables: Mapping[str, str]
+    tensorflow: str | None = None
+    gpus: int | None = None
+    has_libdevice: bool = False

@@ -1,0 +1,158 @@
+"""A live process, a Jupyter kernel or the calling Python, as an interpreter with the environment that it really has."""
+
+import json
+import os
+import re
+import shutil
+import string
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tfdoctor import sonames
+from tfdoctor.errors import InputError
+from tfdoctor.probes.files import WINDOWS, list_folder, read_bytes, read_text
+from tfdoctor.probes.interpreter import Target
+
+_PYTHON = re.compile(r"python[\d.]*[a-z]?(\.exe)?", re.IGNORECASE)
+_JUPYTER_SERVER = re.compile(r"jupyter(-lab|-notebook|-server|hub-singleuser|lab)(\.exe|-script\.py)?")
+
+
+def _resolve(program: str, environment: Mapping[str, str], folder: str) -> str | None:
+    """Never through a symlink: a venv is known by the link's place."""
+    if not os.path.dirname(program):
+        return shutil.which(program, path=environment.get("PATH", os.defpath))
+    path = os.path.normpath(os.path.join(folder, program))
+    return path if os.path.isfile(path) else None
+
+
+def process_target(pid: int) -> Target:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        # Its interpreter and its start-up hooks would run with our rights.
+        if process.username() != psutil.Process().username():
+            raise InputError(f"--pid {pid}: it belongs to {process.username()}; run tfdoctor as that user")
+        facts = process.as_dict(["cmdline", "environ", "cwd"])
+        if not facts["cmdline"] or facts["environ"] is None:
+            raise psutil.AccessDenied
+        if sys.platform == "linux" and not os.path.samefile("/", f"/proc/{pid}/root"):
+            raise InputError(f"--pid {pid}: it runs in a container; run tfdoctor in there")
+        environment, folder, program = facts["environ"], facts["cwd"] or "", facts["cmdline"][0]
+        python = _resolve(program, environment, folder) if _PYTHON.fullmatch(os.path.basename(program)) else None
+        if python is None and _PYTHON.fullmatch(os.path.basename(process.exe())):
+            # It has renamed itself or moved on, and its file is the Python behind any venv.
+            in_venv = _resolve(
+                os.path.join(environment.get("VIRTUAL_ENV", os.sep), "bin", "python"), environment, folder
+            )
+            python = in_venv if in_venv and os.path.samefile(in_venv, process.exe()) else process.exe()
+    except (psutil.NoSuchProcess, ValueError, OverflowError):
+        raise InputError(f"--pid {pid}: there is no such process") from None
+    except (psutil.Error, OSError):
+        raise InputError(f"--pid {pid}: you may not read that process") from None
+    if python is None:
+        raise InputError(f"--pid {pid}: that is {os.path.basename(program)}, not a Python")
+    return Target(python, f"process {pid}", environment, folder, pid)
+
+
+def _kernel_folders(environment: Mapping[str, str]) -> Iterator[str]:
+    """In Jupyter's order."""
+    home = environment.get("HOME") or os.path.expanduser("~")
+    jupyter = shutil.which("jupyter", path=environment.get("PATH"))
+    prefixes = [
+        environment.get("VIRTUAL_ENV"),
+        environment.get("CONDA_PREFIX"),
+        jupyter and os.path.dirname(os.path.dirname(jupyter)),
+    ]
+    if WINDOWS:
+        user, system = environment.get("APPDATA", home), [environment.get("PROGRAMDATA", home)]
+    else:
+        user = environment.get("XDG_DATA_HOME") or os.path.join(
+            home, "Library" if sys.platform == "darwin" else ".local/share"
+        )
+        system = ["/usr/local/share", "/usr/share"]
+    folders = [
+        *environment.get("JUPYTER_PATH", "").split(os.pathsep),
+        *(os.path.join(prefix, "share", "jupyter") for prefix in prefixes if prefix),
+        environment.get("JUPYTER_DATA_DIR") or os.path.join(user, "Jupyter" if sys.platform == "darwin" else "jupyter"),
+        *(os.path.join(each, "jupyter") for each in system),
+    ]
+    return (os.path.join(folder, "kernels") for folder in folders if folder)
+
+
+def _jupyter_server() -> Target | None:
+    """A kernel inherits its server's environment, so this user's server is asked if there is exactly one."""
+    import psutil
+
+    servers = []
+    for process in psutil.process_iter(["cmdline"]):
+        if any(_JUPYTER_SERVER.fullmatch(os.path.basename(word)) for word in (process.info["cmdline"] or ())[:3]):
+            try:
+                servers.append(process_target(process.pid))
+            except InputError:
+                continue
+    return servers[0] if len(servers) == 1 else None
+
+
+def _read_kernelspec(name: str, environment: Mapping[str, str]) -> tuple[str, dict[str, Any]]:
+    specs: dict[str, str] = {}
+    for folder in _kernel_folders(environment):
+        for entry in list_folder(folder):
+            if os.path.isfile(path := os.path.join(folder, entry, "kernel.json")):
+                specs.setdefault(entry.lower(), path)
+    if name.lower() not in specs:
+        raise InputError(f"--kernel {name}: no such Jupyter kernel. Found: {', '.join(specs) or 'none'}")
+    path = specs[name.lower()]
+    try:
+        spec = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    argv = spec.get("argv") if isinstance(spec, dict) else None
+    if not (isinstance(argv, list) and argv and all(isinstance(word, str) for word in argv)):
+        raise InputError(f"{path} has no `argv` list")
+    if not isinstance(spec.setdefault("env", {}), dict):
+        raise InputError(f"{path}: `env` is not an object")
+    return path, spec
+
+
+def kernel_target(name: str, environment: Mapping[str, str]) -> Target:
+    server = _jupyter_server()
+    inherited = (server and server.environment) or environment
+    path, spec = _read_kernelspec(name, inherited)
+    merged = {
+        **inherited,
+        **{key: string.Template(str(value)).safe_substitute(inherited) for key, value in spec["env"].items()},
+    }
+    program = spec["argv"][0]
+    if not _PYTHON.fullmatch(os.path.basename(program)):
+        raise InputError(f"{path} starts {program}, not a Python. Start the kernel, and examine it with --pid")
+    # For a bare name, Jupyter takes its own Python.
+    python = (
+        server.executable
+        if server and not os.path.dirname(program)
+        else _resolve(program, merged, os.path.dirname(path))
+    )
+    if python is None:
+        raise InputError(f"{path} names {program}, which does not exist")
+    started = f"the Jupyter server, {server.chosen_because}," if server else "a Jupyter in this terminal"
+    return Target(python, f"the kernel {name}, as {started} would start it", merged)
+
+
+def own_target() -> Target:
+    """The calling Python as the loader sees it: LD_LIBRARY_PATH as it was at the start, and what is loaded by now."""
+    environment = dict(os.environ)
+    if sys.platform == "linux" and (at_start := read_bytes("/proc/self/environ", 1 << 24)) is not None:
+        first = dict(entry.partition("=")[::2] for entry in os.fsdecode(at_start).split("\0"))
+        environment.pop("LD_LIBRARY_PATH", None)
+        environment.update({name: first[name] for name in ("LD_LIBRARY_PATH",) if name in first})
+        # Later mappings lie lower, so this is roughly the order in which they were loaded.
+        mapped = reversed([line.split(None, 5)[-1] for line in read_text("/proc/self/maps", 1 << 24).splitlines()])
+        loaded = [
+            path
+            for path in dict.fromkeys(mapped)
+            if sonames.is_nvidia(os.path.basename(path)) and not re.search("[ :]", path)
+        ]
+        if loaded:
+            environment["LD_PRELOAD"] = ":".join(filter(None, [first.get("LD_PRELOAD"), *loaded]))
+    return Target(sys.executable, "this running Python", environment, pid=os.getpid())
