@@ -1,6 +1,7 @@
 """Check: toolkits and nvcc, and the ptxas and libdevice that XLA would pick."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfdoctor.plugin import (
     ERROR,
@@ -9,6 +10,7 @@ from tfdoctor.plugin import (
     Build,
     ByHand,
     Finding,
+    InstallPackages,
     Output,
     Remedy,
     SetXlaRoot,
@@ -18,6 +20,7 @@ from tfdoctor.plugin import (
     Tool,
     Toolkits,
     check,
+    installer_commands,
     knowledge,
     known,
     numbers,
@@ -67,9 +70,23 @@ def toolkit(snapshot: Snapshot) -> Output:
         )
         yield Finding("nvcc-differs", INFO, title, [facts.nvcc.path])
     if build and uses_xla:
-        yield from _libdevice(snapshot, build, facts)
+        findings = list(_libdevice(snapshot, build, facts))
         if all(is_within(build, each) for each in capabilities(snapshot)):
-            yield from _ptxas(snapshot, build, facts, ptxas)
+            findings += _ptxas(snapshot, build, facts, ptxas)
+        yield from (each if each.severity is ERROR else _optional(each) for each in findings)
+
+
+def _optional(finding: Finding) -> Finding:
+    """A host that works gets no download that its user may never need."""
+    if not finding.remedy:
+        return finding
+    steps = [
+        ByHand("If you use XLA, run this and then `tfdoctor fix`:", tuple(map(tuple, installer_commands(step))))
+        if isinstance(step, InstallPackages)
+        else step
+        for step in finding.remedy.steps
+    ]
+    return replace(finding, remedy=replace(finding.remedy, steps=tuple(steps)))
 
 
 def _details(facts: Toolkits) -> Iterator[str]:

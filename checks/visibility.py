@@ -5,7 +5,6 @@ import re
 from tfdoctor.plugin import (
     ERROR,
     WARNING,
-    Assignment,
     ByHand,
     Finding,
     Output,
@@ -61,14 +60,7 @@ def visibility(snapshot: Snapshot) -> Output:
         evidence.append(f"This is a {owner} job, and {owner} sets the variable to the GPUs that the job was given.")
         steps = [ByHand(f"Ask {owner} for a GPU. Do not change the variable: the other GPUs belong to other jobs.")]
     else:
-        # An earlier line of the same file that also hides them would take over once this one is gone.
-        earlier = [
-            each
-            for each in assignments(snapshot, VARIABLE)
-            if _hides_all(each, total) and any(each.path == last.path and each.line < last.line for last in origins)
-        ]
-        origins = list(dict.fromkeys([*earlier, *origins]))
-        evidence += [cite(each) for each in origins] or [unknown_origin(snapshot, VARIABLE, "it")]
+        evidence += origin or [unknown_origin(snapshot, VARIABLE, "it")]
         curly = [each for each in origins if has_curly_quotes(each.text) and re.fullmatch(r"\W[\d,]+\W", each.value)]
         steps = [*straighten(curly), *(remove_setting(each) for each in origins if each not in curly)]
         if owner:
@@ -80,12 +72,6 @@ def visibility(snapshot: Snapshot) -> Output:
     yield Finding(
         "cuda-visible-devices", ERROR, title, evidence, Remedy("Stop hiding the GPUs", tuple(steps)), Stage.LISTING
     )
-
-
-def _hides_all(assignment: Assignment, total: int) -> bool:
-    first = assignment.value.partition(",")[0]
-    certain = not assignment.in_function and "$" not in assignment.word and "`" not in assignment.word
-    return certain and (first in ("", "-1") or (first.isdecimal() and int(first) >= total))
 
 
 def _reading(entries: list[str], accepted: int, total: int) -> str:

@@ -10,7 +10,10 @@ from tfdoctor.diagnosis import Selection, judge
 from tfdoctor.facts import Unknown
 from tfdoctor.registry import load_registry
 from tfdoctor.remedies.commands import commands
+from tfdoctor.remedies.hook import current_hook
+from tfdoctor.remedies.plan import Plan, cures_for
 from tfdoctor.snapshot import Snapshot
+from tfdoctor.snapshot.python import Package
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -60,3 +63,17 @@ def advice(snapshot, id=None):
     remedy = finding(snapshot, id or diagnose(snapshot).verdict.cause).remedy
     steps = [line for step in remedy.steps for line in (getattr(step, "text", ""), *commands(step, snapshot.machine))]
     return "\n".join([remedy.summary, *steps, *remedy.cautions])
+
+
+def plan_for(snapshot):
+    hook = current_hook(snapshot)
+    cures = tuple(cures_for(diagnose(snapshot), bool(hook)))
+    return Plan(snapshot, cures, hook and hook.extended(step for each in cures for step in each.remedy.steps))
+
+
+def with_package(snapshot, name, version, *requires, **more):
+    others = tuple(each for each in snapshot.packages if each.name != name)
+    return replace(
+        snapshot,
+        packages=(*others, Package(name, version, snapshot.interpreter.site_packages, requires=requires, **more)),
+    )

@@ -255,3 +255,42 @@ def test_an_interrupted_install_says_so_and_can_be_undone(host, index):
     assert (doctor.returncode, "Changed line 1" in text, "Interrupted" in text) == (130, True, True)
     assert host.run("fix", "--undo").returncode == 0
     assert (host.home / ".bashrc").read_text() == "export CUDA_VISIBLE_DEVICES=7\n"
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        'export CUDA_VISIBLE_DEVICES=""\nsource ~/.env',
+        "export CUDA_VISIBLE_DEVICES=5\nexport CUDA_VISIBLE_DEVICES=-1",
+        'export CUDA_VISIBLE_DEVICES=-1\nexport CUDA_VISIBLE_DEVICES="$CUDA_VISIBLE_DEVICES"',
+    ],
+)
+def test_a_line_that_the_first_mend_brings_to_life_is_mended_too(host, fix, profile):
+    (host.home / ".bashrc").write_text(profile)
+    (host.home / ".env").write_text("export CUDA_VISIBLE_DEVICES=-1")
+    assert fix(CUDA_VISIBLE_DEVICES="-1").returncode == 0
+    new_terminal = ["bash", "-c", '. ~/.bashrc; echo "${CUDA_VISIBLE_DEVICES-unset}"']
+    assert subprocess.check_output(new_terminal, env=host.variables) == b"unset\n"
+
+
+def test_in_a_job_the_line_is_mended_and_the_schedulers_variable_is_not_unset(host, fix):
+    (host.home / ".bashrc").write_text("export CUDA_VISIBLE_DEVICES=-1")
+    result = fix(CUDA_VISIBLE_DEVICES="-1", SLURM_JOB_ID="5", SLURM_JOB_GPUS="0")
+    assert (host.home / ".bashrc").read_text().startswith("# export")
+    assert (result.returncode, "unset" in result.stdout, "Submit the job again" in result.stdout) == (1, False, True)
+
+
+def test_curly_single_quotes_around_a_variable_become_double(host):
+    (host.home / ".bashrc").write_text("export PATH=‘/opt/cuda/bin:$PATH’")
+    host.run("fix", "--yes", PATH=f"‘/opt/cuda/bin:{host.variables['PATH']}’")
+    assert (host.home / ".bashrc").read_text() == 'export PATH="/opt/cuda/bin:$PATH"'
+
+
+def test_undo_after_a_killed_install_leaves_the_users_later_packages(host, index):
+    host.run("fix", "--yes")
+    for path in host.home.rglob("*.after"):
+        path.unlink()
+    make_wheel(index, "mine", "1.0")
+    pip_install(host, "mine")
+    assert (host.run("fix", "--undo").returncode, protobuf(host)) == (0, ["protobuf-5.0"])
+    assert (host.site / "mine_module.py").exists()

@@ -64,6 +64,8 @@ def test_the_printed_command_takes_out_one_entry_and_nothing_else(tmp_path, text
         "alias cpu='CUDA_VISIBLE_DEVICES=-1 python'",
         "CUDA_VISIBLE_DEVICES=-1 python train.py",
         'echo "export CUDA_VISIBLE_DEVICES=-1"',
+        "cat > job.sh <<'EOF'\nexport CUDA_VISIBLE_DEVICES=-1\nEOF",
+        "alias cpu='\nexport CUDA_VISIBLE_DEVICES=-1\n'",
         "export MY_CUDA_VISIBLE_DEVICES=-1",
     ],
 )

@@ -10,11 +10,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from recorded import FIXTURES, NAMES, diagnose, load, vary, with_gpu
+from recorded import FIXTURES, NAMES, diagnose, load, plan_for, vary, with_gpu
 
-from tfdoctor.remedies.hook import current_hook
 from tfdoctor.remedies.journal import latest_record
-from tfdoctor.remedies.plan import Cure, Kind, Plan, cures_for
+from tfdoctor.remedies.plan import Cure, Kind
 from tfdoctor.remedies.quoting import quote, quote_for_script
 from tfdoctor.remedies.script import to_script
 from tfdoctor.remedies.undo import undo
@@ -23,14 +22,8 @@ from tfdoctor.remedy import EditLine, Remedy, WriteAsRoot
 SHELLCHECK = Path(sys.executable).with_name("shellcheck")
 
 
-def plan_for(snapshot):
-    hook = current_hook(snapshot)
-    cures = tuple(cures_for(diagnose(snapshot), bool(hook)))
-    return Plan(snapshot, cures, hook and hook.extended(step for each in cures for step in each.remedy.steps))
-
-
 def test_every_script_passes_shellcheck_and_covers_every_finding_with_a_remedy(tmp_path):
-    for name in NAMES:
+    for name in (name for name in NAMES if not name.startswith("windows")):
         snapshot = vary(load(name), machine__is_root=False)
         script = to_script(plan_for(snapshot))
         assert all(f"# For {each.id}:" in script for each in diagnose(snapshot).findings if each.remedy), name

@@ -1,18 +1,9 @@
 from dataclasses import replace
 
 import pytest
-from recorded import advice, diagnose, finding, load, severities, vary, with_gpu, with_variables
+from recorded import advice, diagnose, finding, load, severities, vary, with_gpu, with_package, with_variables
 
 from tfdoctor.snapshot.cuda import Copy, Header, Tool
-from tfdoctor.snapshot.python import Package
-
-
-def with_package(snapshot, name, version, *requires, **more):
-    others = tuple(each for each in snapshot.packages if each.name != name)
-    return replace(
-        snapshot,
-        packages=(*others, Package(name, version, snapshot.interpreter.site_packages, requires=requires, **more)),
-    )
 
 
 def test_a_k520_is_offered_no_current_tensorflow():

@@ -14,6 +14,7 @@ from tfdoctor.prediction import (
 )
 from tfdoctor.registry import Check, Output, Skip, check
 from tfdoctor.remedy import (
+    MENDED_MARK,
     ByHand,
     EditLine,
     ExposeLibraries,
@@ -24,6 +25,7 @@ from tfdoctor.remedy import (
     SetXlaRoot,
     Step,
     WriteAsRoot,
+    installer_commands,
 )
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.cuda import Copy, Cudnn, CudnnCopy, Library, Tool, Toolkit, Toolkits
@@ -50,6 +52,7 @@ __all__ = [
     "ERROR",
     "INFO",
     "KERNEL_STAGES",
+    "MENDED_MARK",
     "MINIMUM_FREE_BYTES",
     "WARNING",
     "Assignment",
@@ -102,6 +105,7 @@ __all__ = [
     "dotted",
     "driver_is_wedged",
     "figures",
+    "installer_commands",
     "knowledge",
     "known",
     "listable_gpus",

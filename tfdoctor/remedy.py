@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from tfdoctor.paths import is_windows
 
+MENDED_MARK = "# removed by tfdoctor"
+
 
 @dataclass(frozen=True)
 class EditLine:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from tfdoctor.plugin import Assignment, ByHand, EditLine, SetVariable, Snapshot, Step, or_none, paths
+from tfdoctor.plugin import MENDED_MARK, Assignment, ByHand, EditLine, SetVariable, Snapshot, Step, or_none, paths
 
 CURLY_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
 
@@ -57,7 +57,9 @@ def edit(assignment: Assignment, new: str | None) -> Step:
         return ByHand(f"Correct {assignment.variable} at {place}.")
     if assignment.in_function:
         return ByHand(f"A shell function sets {assignment.variable} at {place}. Correct it, or do not call it.")
-    return EditLine(assignment.path, assignment.line, assignment.text, new, as_root=not assignment.own_file)
+    if not assignment.writable and not assignment.system_file:
+        return ByHand(f"The file is read-only. Change {place} to:  {new.strip()}")
+    return EditLine(assignment.path, assignment.line, assignment.text, new, as_root=assignment.system_file)
 
 
 def remove_setting(assignment: Assignment) -> Step:
@@ -70,9 +72,7 @@ def remove_setting(assignment: Assignment) -> Step:
     if not re.fullmatch(r"\s*;?\s*(#.*)?", text.replace(statement, "")):  # test && export A=1
         return edit(assignment, text.replace(statement, "true"))
     indent = text[: len(text) - len(text.lstrip())]
-    return edit(
-        assignment, f"{indent}{'true ' if assignment.opens_block else ''}# {text.strip()}  # removed by tfdoctor"
-    )
+    return edit(assignment, f"{indent}{'true ' if assignment.opens_block else ''}# {text.strip()}  {MENDED_MARK}")
 
 
 def _remove_entry(assignment: Assignment, entry: str) -> Step:
@@ -112,6 +112,9 @@ def drop_library_path_entries(snapshot: Snapshot, folders: Iterable[str]) -> tup
 def unknown_origin(snapshot: Snapshot, variable: str, what: str) -> str:
     if computed := [each for each in assignments(snapshot, variable) if re.search(r"\$\(|`", each.word)]:
         return cite(computed[-1], "It may come from the command at")
+    profiles = or_none(snapshot.profiles)
+    if profiles and variable in profiles.mended:
+        return f"`tfdoctor fix` has already mended {profiles.mended[variable]}. This terminal may be older than that."
     modules = [each for each in snapshot.variables.get("LOADEDMODULES", "").split(":") if "cud" in each.lower()]
     if modules and variable != "CUDA_VISIBLE_DEVICES":
         return f"It may come from a loaded module: {', '.join(modules)}. `module unload` takes one off."
@@ -121,4 +124,8 @@ def unknown_origin(snapshot: Snapshot, variable: str, what: str) -> str:
 
 
 def straighten(assignments: Sequence[Assignment]) -> list[Step]:
-    return [edit(each, each.text.translate(CURLY_QUOTES)) for each in assignments if has_curly_quotes(each.text)]
+    def straight(text: str) -> str:
+        # Between curly quotes a variable is expanded, and between plain single ones it would not be.
+        return re.sub(r"[‘’']([^‘’']*\$[^‘’']*)[‘’]|[‘’]([^‘’']*\$[^‘’']*)'", r'"\1\2"', text).translate(CURLY_QUOTES)
+
+    return [edit(each, straight(each.text)) for each in assignments if has_curly_quotes(each.text)]

@@ -14,14 +14,12 @@ from tfdoctor.probes.interpreter import Target
 from tfdoctor.registry import load_registry
 from tfdoctor.remedies import undo
 from tfdoctor.remedies.apply import carry_out
-from tfdoctor.remedies.commands import terminal_updates
 from tfdoctor.remedies.journal import Record, latest_record
-from tfdoctor.remedies.plan import Action, Plan, lasting_variables, with_variables
+from tfdoctor.remedies.plan import Action, Cure, Plan, lasting_variables, terminal_updates, with_variables
 from tfdoctor.remedies.rehearse import rehearsed_plan
 from tfdoctor.remedies.script import WRITTEN_BY, to_script
 from tfdoctor.remedies.windows_script import to_windows_script
 from tfdoctor.remedies.writes import StepFailed, write_atomically
-from tfdoctor.remedy import Step
 from tfdoctor.report import terminal
 from tfdoctor.report.page import Page, printable
 from tfdoctor.report.plan import done, render_plan
@@ -56,7 +54,7 @@ class Fixer:
         self._environment = dict(target.environment or os.environ)  # as a new terminal will have it
         self._record = Record.new(os.environ, target.executable)
         self._applied: list[Action] = []
-        self._steps: list[Step] = []
+        self._cures: list[Cure] = []
 
     def write_script(self, destination: str) -> int:
         if destination != "-":
@@ -127,7 +125,7 @@ class Fixer:
                 self._applied.append(action)
                 _say(f"✓ {done(action)}", "green")
             if cure.is_automatic:
-                self._steps += cure.remedy.steps
+                self._cures.append(cure)
                 self._environment = with_variables(self._environment, lasting_variables([cure]))
         _say("")
 
@@ -144,7 +142,7 @@ class Fixer:
         return diagnosis.exit_code()
 
     def _say_what_changed(self) -> None:
-        if updates := terminal_updates(self._steps):
+        if updates := terminal_updates(self._cures):
             _say("This terminal still has the old value. Open a new one, or run:", "yellow", updates)
         if self._applied and self._target.environment is not None:
             _say("A process that is already running needs a restart.", "yellow")

@@ -5,14 +5,15 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from tfdoctor import sonames
 from tfdoctor.probes import shell_syntax
 from tfdoctor.probes.files import WINDOWS, list_folder, read_text
 from tfdoctor.probes.loader import split_library_path
 from tfdoctor.probes.runner import Runner
+from tfdoctor.remedy import MENDED_MARK
 from tfdoctor.snapshot.shell import Assignment, PathEntry, Piece, Profiles, SyntaxFault
 
 # A line's own contribution to these is what matters, so their earlier values are never filled in.
@@ -26,6 +27,8 @@ USER_FILES = {
     "tcsh": (".cshrc", ".tcshrc", ".login"),
 }
 SYSTEM_FOLDERS = ("/etc/", "/usr/share/", "/usr/lib/")
+ACTIVATION_FILES = ("bin/activate", "etc/conda/activate.d/*.sh")
+REPLAYED = ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")
 MAX_FILES = 200
 _FUNCTION = re.compile(r"(\s*)(?:function\s+[\w.:-]+|[\w.:-]+\s*\(\s*\))")
 
@@ -41,18 +44,17 @@ def probe_path_entries(variables: Mapping[str, str]) -> tuple[PathEntry, ...]:
 
 
 def probe_profiles(runner: Runner, home: str, prefix: str) -> Profiles:
-    """Files come in the order in which a terminal reads them, after those of shells that it does not run."""
+    """Files come in the order in which a terminal reads them, then those of shells that it does not run."""
     shell = os.path.basename(runner.environment.get("SHELL", "bash"))
-    user_files = [name for kind in sorted(USER_FILES, key=lambda kind: kind == shell) for name in USER_FILES[kind]]
-    patterns = [
-        *SYSTEM_FILES,
-        *(os.path.join(glob.escape(home), name) for name in user_files if home),
-        *(os.path.join(glob.escape(prefix), name) for name in ("bin/activate", "etc/conda/activate.d/*.sh") if prefix),
-    ]
+    shell = shell if shell in USER_FILES else "bash"
+    homes = {
+        kind: [os.path.join(glob.escape(home), name) for name in names if home] for kind, names in USER_FILES.items()
+    }
+    activation = [os.path.join(glob.escape(prefix), name) for name in ACTIVATION_FILES if prefix]
     reader = _Reader({**runner.environment, "CONDA_PREFIX": prefix, "VIRTUAL_ENV": prefix}, runner.stand_ins)
-    for pattern in patterns:
-        for path in sorted(glob.glob(pattern)):
-            reader.read(path)
+    reader.read_all((*SYSTEM_FILES, *homes.pop(shell), *activation))
+    changes = list(reader.changes)
+    reader.read_all(pattern for patterns in homes.values() for pattern in patterns)
     assignments = [
         replace(each, exported=each.exported or each.variable in reader.exported) for each in reader.assignments
     ]
@@ -60,7 +62,28 @@ def probe_profiles(runner: Runner, home: str, prefix: str) -> Profiles:
     relevant = [each for each in assignments if each.variable != "PATH" or "cuda" in each.text.lower()]
     checked = dict.fromkeys(each.path for each in relevant if each.syntax == "sh" and "zsh" not in each.path)
     faults = [fault for path in checked if (fault := syntax_fault(runner, path))]
-    return Profiles(tuple(reader.files), (*assignments, *_conda_variables(prefix)), tuple(faults))
+    found = (*assignments, *_conda_variables(prefix))
+    return Profiles(tuple(reader.files), found, tuple(faults), _replay(changes, faults, reader.exported), reader.mended)
+
+
+@dataclass(frozen=True)
+class _Change:
+    variable: str
+    places: tuple[tuple[str, int], ...]  # its file and line, and those of the lines that sourced it
+    written: str | None  # None unsets it
+    values: Mapping[str, str]
+
+
+def _replay(changes: Iterable[_Change], faults: Sequence[SyntaxFault], exported: set[str]) -> dict[str, str]:
+    outcome: dict[str, str] = {}
+    for change in changes:
+        if any(path == fault.path and line >= fault.line for path, line in change.places for fault in faults):
+            continue
+        if change.written is None:
+            outcome.pop(change.variable, None)
+        else:
+            outcome[change.variable] = shell_syntax.expand(change.written, {**change.values, **outcome})
+    return {name: value for name, value in outcome.items() if name in exported}
 
 
 def syntax_fault(runner: Runner, path: str) -> SyntaxFault | None:
@@ -81,17 +104,28 @@ class _Reader:
         self.files: list[str] = []
         self.assignments: list[Assignment] = []
         self.exported = {"PATH"}
+        self.changes: list[_Change] = []
+        self.mended: dict[str, str] = {}
+        self._places: tuple[tuple[str, int], ...] = ()
         self._seen: set[str] = set()
         self._loops: dict[str, list[str]] = {}
         self._values = {name: value for name, value in environment.items() if name not in OWN_VALUE_ONLY}
+
+    def read_all(self, patterns: Iterable[str]) -> None:
+        for pattern in patterns:
+            for path in sorted(glob.glob(pattern)):
+                self.read(path)
 
     def read(self, path: str) -> None:
         if os.path.realpath(path) in self._seen or len(self._seen) >= MAX_FILES or not os.path.isfile(path):
             return
         self._seen.add(os.path.realpath(path))
         self.files.append(path)
-        previous, function_end = "", None
+        previous, function_end, outer = "", None, self._places
         for number, line, whole in shell_syntax.logical_lines(read_text(self._stand_ins.get(path, path))):
+            self._places = (*outer, (path, number))
+            if line.endswith(MENDED_MARK):
+                self.mended.update({name: f"{path}:{number}" for name in REPLAYED if name in line})
             if not line.strip() or line.lstrip().startswith("#"):
                 continue
             opened = None if function_end else _FUNCTION.match(line)
@@ -105,6 +139,11 @@ class _Reader:
             if function_end and (function_end.match(line) or (opened and re.search(r"[;\s]\}\s*(#.*)?$", line))):
                 function_end = None
             previous = line
+        self._places = outer
+
+    def _note(self, place: Assignment, names: Iterable[str], written: str | None) -> None:
+        if not place.in_function:
+            self.changes += [_Change(name, self._places, written, dict(self._values)) for name in names]
 
     def _read_statement(self, statement: shell_syntax.Statement, place: Assignment) -> None:
         command, *arguments = statement.words
@@ -117,11 +156,16 @@ class _Reader:
             self._loops[arguments[0]] = [
                 path for each in patterns if each[:2] != "/*" for path in sorted(glob.glob(each))
             ]
+        elif command == "unset":
+            self._note(place, [name for name in arguments if name in REPLAYED], None)
         elif command == "export":
             self.exported.update(word.partition("=")[0] for word in arguments)
         for setting in shell_syntax.settings(statement):
             name, written = setting.name, setting.written
             value = shell_syntax.expand(written, self._values)
+            if name in REPLAYED and not setting.spaced:
+                self._note(place, [name], f"${{{name}}}" * setting.appends + written)
+                self.exported.update([name] * (setting.exported or place.path == "/etc/environment"))
             used = shell_syntax.references(written)
             if name in WATCHED:
                 pieces = shell_syntax.split_pieces(written)
@@ -137,7 +181,8 @@ class _Reader:
                         keeps_old_value=setting.appends or bool(re.search(rf"\$\{{?{name}\b", written)),
                         undefined=tuple(each for each in used if each != name and not self._values.get(each)),
                         spaced=setting.spaced,
-                        own_file=os.access(place.path, os.W_OK) and not place.path.startswith(SYSTEM_FOLDERS),
+                        system_file=place.path.startswith(SYSTEM_FOLDERS),
+                        writable=os.access(place.path, os.W_OK),
                         syntax={"set": "fish", "setenv": "csh"}.get(command, "sh"),
                     )
                 )

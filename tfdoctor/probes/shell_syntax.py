@@ -40,6 +40,18 @@ def logical_lines(text: str) -> Iterator[tuple[int, str, str]]:
             whole = whole[:-1] + lines[number]
         yield start + 1, lines[start], whole
         number += 1
+        if closing := _opens_text(whole):
+            number = next((at + 1 for at in range(number, len(lines)) if re.search(closing, lines[at])), number)
+
+
+def _opens_text(line: str) -> str | None:
+    """For a line that opens a here-document or a string, a pattern for the line that closes it."""
+    words = [token["word"] for token in _TOKEN.finditer(line[:MAX_LINE_CHARACTERS]) if token["word"]]
+    code = " ".join(words)
+    if found := re.search(r"(?<!<)<<-?\s*['\"\\]?([A-Za-z_]\w*)", code):
+        return rf"^\t*{found[1]}$"
+    unmatched = re.search("['\"]", re.sub(_PART, "", code))
+    return unmatched[0] if unmatched and not re.search("[“”„‘’]", line) else None
 
 
 def statements(line: str) -> Iterator[Statement]:

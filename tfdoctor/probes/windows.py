@@ -93,7 +93,7 @@ def probe_profiles() -> Profiles:
 
 
 class DllLoader(Loader):
-    """TensorFlow calls LoadLibraryExW with a bare name, so unlike ctypes it searches PATH, except under Store Python."""
+    """TensorFlow calls LoadLibraryExW with a bare name: unlike ctypes it searches PATH, unless under Store Python."""
 
     def __init__(self, interpreter: Interpreter, search_path: str) -> None:
         program = interpreter.base_executable or interpreter.executable

@@ -1,7 +1,5 @@
 """Each step as the exact commands that a person would type."""
 
-from collections.abc import Iterable
-
 from tfdoctor.remedies import powershell
 from tfdoctor.remedies.quoting import command_line, quote
 from tfdoctor.remedy import (
@@ -42,17 +40,6 @@ def commands(step: Step, machine: Machine | None = None) -> list[str]:
     if isinstance(step, WriteAsRoot):
         return [f"printf '%s\\n' {command_line(step.lines)} | {sudo}tee {quote(step.path)}"]
     return [command_line(argv) for argv in step.commands]
-
-
-def terminal_updates(steps: Iterable[Step]) -> list[str]:
-    """The lines that bring an open terminal up to date after these steps."""
-    steps = list(steps)
-    last = {step.name: step for step in steps if isinstance(step, SetVariable)}
-    edits = [step for step in steps if isinstance(step, EditLine) and not any(name in step.old for name in last)]
-    reread = [
-        each.new.strip() if each.new.lstrip().startswith("export ") else f"source {quote(each.path)}" for each in edits
-    ]
-    return list(dict.fromkeys([*(line for step in last.values() for line in commands(step)), *reread]))
 
 
 class PastedCommands:

@@ -1,6 +1,7 @@
 """The undo record: a folder of plain files, so that a bash script can write one too. docs/fixes.md has its format."""
 
 import os
+import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ FIELDS = ("path", "before", "after", "installer")
 
 def records_folder(environment: Mapping[str, str]) -> str:
     home = environment.get("HOME") or os.path.expanduser("~")
+    if sys.platform != "win32" and os.geteuid() == 0 and os.path.isdir(home) and os.stat(home).st_uid != 0:
+        home = os.path.expanduser("~root")  # under `sudo -E`, leave nothing of root's in the user's home
     usual = environment.get("LOCALAPPDATA") if os.name == "nt" else None
     return os.path.join(
         environment.get("XDG_STATE_HOME") or usual or os.path.join(home, ".local", "state"), "tfdoctor", "undo"
@@ -69,12 +72,20 @@ class Record:
         return entry
 
 
+def _identity(python: str) -> tuple[str, str]:
+    """python and python3 of one venv are the same; two Pythons in /usr/bin, or two venvs of one Python, are not."""
+    return os.path.dirname(python), os.path.realpath(python)
+
+
 def latest_record(environment: Mapping[str, str], python: str | None = None) -> Record | None:
     home = records_folder(environment)
     for name in sorted(filter(str.isdecimal, list_folder(home)), key=int, reverse=True):
         folder = os.path.join(home, name)
-        record = Record(folder, os.fsdecode(read_or_none(os.path.join(folder, "python")) or b""))
-        if record.entries() and (python is None or os.path.dirname(python) == os.path.dirname(record.python)):
+        try:
+            record = Record(folder, os.fsdecode(read_or_none(os.path.join(folder, "python")) or b""))
+        except OSError as error:
+            raise InputError(f"the undo record {folder} cannot be read: {error.strerror}") from None
+        if record.entries() and (python is None or _identity(python) == _identity(record.python)):
             if (read_or_none(os.path.join(folder, "format")) or b"").strip() != FORMAT.strip():
                 raise InputError(f"the undo record {folder} is damaged, or is from a newer tfdoctor")
             return record

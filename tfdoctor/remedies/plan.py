@@ -9,7 +9,9 @@ from tfdoctor import paths
 from tfdoctor.diagnosis import Diagnosis
 from tfdoctor.facts import or_none
 from tfdoctor.finding import Finding
+from tfdoctor.remedies.commands import commands
 from tfdoctor.remedies.hook import PTH_TEXT, Hook
+from tfdoctor.remedies.quoting import quote
 from tfdoctor.remedy import (
     ByHand,
     EditLine,
@@ -47,6 +49,7 @@ class Cure:
     kind: Kind
     tested: bool = False
     trial: str = ""  # what happened in the rehearsal
+    foreseen: tuple[SetVariable, ...] = ()  # what the edited files give a new terminal, where the remedy says otherwise
 
     @property
     def notes(self) -> list[str]:
@@ -60,7 +63,18 @@ class Cure:
 
     @property
     def variables(self) -> list[SetVariable]:
-        return [step for step in self.remedy.steps if isinstance(step, SetVariable)]
+        return [*(step for step in self.remedy.steps if isinstance(step, SetVariable)), *self.foreseen]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it leaves nothing for the user, or for a scheduler, to do."""
+        return self.is_automatic and not any(isinstance(step, ByHand) for step in self.remedy.steps)
+
+    @property
+    def edits(self) -> list[EditLine]:
+        return (
+            [step for step in self.remedy.steps if isinstance(step, EditLine)] if self.kind is not Kind.MANUAL else []
+        )
 
 
 @dataclass(frozen=True)
@@ -76,22 +90,20 @@ class Plan:
         earlier = [
             step for each in self.cures[: self.cures.index(cure)] if each.is_automatic for step in each.remedy.steps
         ]
-        edited = {(step.path, step.line) for step in earlier if isinstance(step, EditLine)}
-        actions: list[Action] = []
-        for step in cure.remedy.steps:
-            if isinstance(step, EditLine) and (step.path, step.line) not in edited:
-                actions.append(replace(step, new=self._last_edit(step).new))
-            elif isinstance(step, InstallPackages):
-                actions.append(step)
+        actions: list[Action] = [
+            *self.edits(cure),
+            *(step for step in cure.remedy.steps if isinstance(step, InstallPackages)),
+        ]
         if self.hook and uses_hook(cure.remedy.steps) and not uses_hook(earlier):
             actions += [WriteFile(self.hook.module_path, self.hook.source()), WriteFile(self.hook.pth_path, PTH_TEXT)]
         return actions
 
-    def _last_edit(self, first: EditLine) -> EditLine:
-        steps = [step for each in self.cures if each.is_automatic for step in each.remedy.steps]
-        return [
-            step for step in steps if isinstance(step, EditLine) and (step.path, step.line) == (first.path, first.line)
-        ][-1]
+    def edits(self, cure: Cure) -> list[EditLine]:
+        """Where several cures edit one line, the first makes the whole change, so that a second run finds it made."""
+        by_line: dict[tuple[str, int], list[EditLine]] = {}
+        for edit in (edit for each in self.cures for edit in each.edits):
+            by_line.setdefault((edit.path, edit.line), []).append(edit)
+        return [replace(edits[0], new=edits[-1].new) for edits in by_line.values() if edits[0] in cure.edits]
 
 
 def uses_hook(steps: Iterable[Step]) -> bool:
@@ -147,8 +159,18 @@ def with_variables(environment: dict[str, str], steps: Iterable[SetVariable]) ->
 
 def lasting_variables(cures: Iterable[Cure]) -> list[SetVariable]:
     """The values that a new terminal will have, once these cures are applied."""
-    whole = [each for each in cures if each.is_automatic and not any(isinstance(s, ByHand) for s in each.remedy.steps)]
-    return [step for each in whole for step in each.variables]
+    return [step for each in cures if each.is_whole for step in each.variables]
+
+
+def terminal_updates(cures: Iterable[Cure]) -> list[str]:
+    """The lines that bring an open terminal up to date after these cures."""
+    whole = [each for each in cures if each.is_whole and each.edits]
+    last = {step.name: step for step in lasting_variables(whole)}
+    edits = [edit for each in whole for edit in each.edits if not any(name in edit.old for name in last)]
+    reread = [
+        each.new.strip() if each.new.lstrip().startswith("export ") else f"source {quote(each.path)}" for each in edits
+    ]
+    return list(dict.fromkeys([*(line for step in last.values() for line in commands(step)), *reread]))
 
 
 def metadata_folder(step: InstallPackages, snapshot: Snapshot) -> str:

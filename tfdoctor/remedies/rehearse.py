@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tfdoctor.diagnosis import Diagnosis
+from tfdoctor.facts import or_none
 from tfdoctor.finding import Severity
 from tfdoctor.remedies.hook import MODULE, Hook, current_hook
 from tfdoctor.remedies.plan import Cure, Kind, Plan, cures_for, is_of_paths, uses_hook, with_variables
 from tfdoctor.remedies.writes import StepFailed, read_or_none, with_line_replaced
-from tfdoctor.remedy import EditLine
+from tfdoctor.remedy import EditLine, SetVariable
 
-MAX_TRIALS = 8
+MAX_TRIALS = 12
 
 # From an environment, stand-ins for start-up files, and whether to import TensorFlow, to a diagnosis.
 Examiner = Callable[[Mapping[str, str], Mapping[str, str], bool], Diagnosis]
@@ -38,6 +39,9 @@ def rehearsed_plan(
             break
         try:
             trial = attempt([*accepted, cure], False)
+            if foreseen := _foresee(current, trial):
+                cure = replace(cure, foreseen=foreseen)
+                trial = attempt([*accepted, cure], False)
             objection = _objection(cure, current, trial)
         except (StepFailed, OSError) as error:
             trial, objection = current, f"it could not be tried: {error}"
@@ -45,7 +49,7 @@ def rehearsed_plan(
             tried[cure.remedy.steps] = replace(cure, kind=Kind.MANUAL, trial=objection)
             continue
         cure = tried[cure.remedy.steps] = replace(cure, tested=True, trial="the fault was gone in a child process")
-        if cure.kind is Kind.LOCAL:
+        if cure.kind is Kind.LOCAL or cure.edits:
             accepted.append(cure)
             current = trial
 
@@ -61,7 +65,7 @@ def rehearsed_plan(
         for each in cures_for(current, bool(hook), only)
         if each.remedy.steps not in done
     ]
-    cures = (*accepted, *sorted(rest, key=lambda each: each.kind))
+    cures = tuple(sorted([*accepted, *rest], key=lambda each: each.kind))
     steps = [step for each in cures if each.is_automatic for step in each.remedy.steps]
     return Plan(diagnosis.snapshot, cures, hook and hook.extended(steps))
 
@@ -84,6 +88,23 @@ def _stage(
         path = os.pathsep.join(filter(None, [folder, environment.get("PYTHONPATH")]))
         environment.update(PYTHONPATH=path, TFDOCTOR_REHEARSED_HOOK=MODULE)
     return environment, stand_ins
+
+
+def _foresee(before: Diagnosis, after: Diagnosis) -> tuple[SetVariable, ...]:
+    """Mending one line can bring another to life. The files are believed where they explain the present value."""
+
+    def entries(value: str | None) -> list[str] | None:
+        return None if value is None else list(dict.fromkeys(filter(None, value.split(":"))))
+
+    old, new = or_none(before.snapshot.profiles), or_none(after.snapshot.profiles)
+    if not old or not new:
+        return ()
+    return tuple(
+        SetVariable(name, new.outcome.get(name))
+        for name in sorted({*old.outcome, *new.outcome})
+        if entries(old.outcome.get(name)) == entries(before.snapshot.variables.get(name))
+        and entries(new.outcome.get(name)) != entries(after.snapshot.variables.get(name))
+    )
 
 
 def _objection(cure: Cure, before: Diagnosis, after: Diagnosis) -> str | None:

@@ -7,8 +7,17 @@ from collections.abc import Iterable, Iterator
 from tfdoctor import __version__
 from tfdoctor.facts import or_none
 from tfdoctor.finding import Severity
-from tfdoctor.remedies.commands import commands, terminal_updates
-from tfdoctor.remedies.plan import Action, Cure, Kind, Plan, WriteFile, lasting_variables, metadata_folder
+from tfdoctor.remedies.commands import commands
+from tfdoctor.remedies.plan import (
+    Action,
+    Cure,
+    Kind,
+    Plan,
+    WriteFile,
+    lasting_variables,
+    metadata_folder,
+    terminal_updates,
+)
 from tfdoctor.remedies.quoting import quote_for_script
 from tfdoctor.remedy import ByHand, EditLine, RunAsRoot, SetVariable, Step, WriteAsRoot, installer_commands, needs_root
 from tfdoctor.report.page import printable
@@ -53,6 +62,8 @@ def _cure(plan: Plan, number: int, cure: Cure) -> Iterator[str]:
     yield from _say(f"{number}. {cure.remedy.summary}", *(f"   Caution: {each}" for each in cure.remedy.cautions))
     for action in plan.actions(cure):
         yield from _action(plan, action)
+    for edit in plan.edits(cure) if cure.kind is Kind.ROOT else ():
+        yield from _edit(edit)
     for step in cure.remedy.steps:
         if cure.kind is Kind.ROOT and (needs_root(step) or isinstance(step, EditLine)):
             yield from _root_step(step)
@@ -80,9 +91,7 @@ def _edit(step: EditLine) -> Iterator[str]:
 
 
 def _root_step(step: Step) -> Iterator[str]:
-    if isinstance(step, EditLine):
-        yield from _edit(step)
-    elif isinstance(step, WriteAsRoot):
+    if isinstance(step, WriteAsRoot):
         yield _call("printf", r"%s\n", *step.lines) + " | " + _call("as_root", "tee", "--", step.path) + " >/dev/null"
     elif isinstance(step, RunAsRoot):
         yield from (f"{_call('as_root', *argv)} </dev/null" for argv in step.commands)
@@ -91,16 +100,12 @@ def _root_step(step: Step) -> Iterator[str]:
 
 def _ending(plan: Plan) -> Iterator[str]:
     yield ""
-    if not plan.cures:
-        yield from _say("tfdoctor found nothing that it can fix.")
-        return
-    automatic = [each for each in plan.cures if each.is_automatic]
-    if updates := terminal_updates(step for each in automatic for step in each.remedy.steps):
+    if updates := terminal_updates(plan.cures):
         yield from _say(
             "Open terminals still have the old variables. Open a new one, or run:", *(f"  {each}" for each in updates)
         )
-    if any(not each.is_automatic and each.findings[0].severity is Severity.ERROR for each in plan.cures):
-        if any(each.kind is Kind.MANUAL for each in plan.cures):
+    if left := [each for each in plan.cures if not each.is_whole and each.findings[0].severity is Severity.ERROR]:
+        if any(each.kind is not Kind.ROOT for each in left):
             yield _call("stop", "some steps are left to do by hand. Run tfdoctor again after them.")
         else:
             yield from _say("Done. Run tfdoctor again, after the reboot if one was asked for.")

@@ -11,7 +11,7 @@ stop() {
     exit 1
 }
 trap 'stop "a step failed."' ERR
-trap 'stop "interrupted."' INT TERM
+trap 'stop "interrupted."' HUP INT TERM
 
 ## new_entry
 # The undo record, for "tfdoctor fix --undo".
@@ -87,11 +87,11 @@ note_packages() {
     printf %s "$1" >"$entry.path"
 }
 change_packages() {
-    local status=0
-    rm -f -- "$entry.after"
-    "$@" </dev/null || status=$?
+    # Also on the way out, so that undo never takes a later install for ours.
+    trap 'list_packages "$packages" >"$entry.after"' EXIT
+    "$@" </dev/null
+    trap - EXIT
     list_packages "$packages" >"$entry.after"
-    return "$status"
 }
 
 ## as_root
@@ -105,7 +105,7 @@ edit_line_as_root() {
     if ! cmp -s -- "$copy" "$1"; then
         local target
         IFS= read -r -d '' target < <(readlink -fz -- "$1")
-        as_root cp -p -- "$target" "$target.before-tfdoctor"
+        [[ -e $target.before-tfdoctor ]] || as_root cp -p -- "$target" "$target.before-tfdoctor"
         as_root cp -p -- "$target" "$target.tfdoctor-new"
         as_root cp -- "$copy" "$target.tfdoctor-new"
         as_root mv -f -- "$target.tfdoctor-new" "$target"

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from tfdoctor.probes.packages import normalise
 from tfdoctor.remedies.apply import run_installer
+from tfdoctor.remedies.hook import MODULE, PTH_NAME
 from tfdoctor.remedies.journal import Entry, Record, list_packages
 from tfdoctor.remedies.writes import StepFailed, read_or_none, write_atomically
 from tfdoctor.remedy import InstallPackages, installer_commands
@@ -50,6 +51,8 @@ def _restore_file(entry: Entry) -> None:
     if before is not None:
         write_atomically(path, before)
         return
+    if os.path.basename(path) == f"{MODULE}.py" and os.path.exists(os.path.join(os.path.dirname(path), PTH_NAME)):
+        raise StepFailed(f"{PTH_NAME} still imports it")
     os.unlink(path)
     if path.endswith(".py"):
         folder, name = os.path.split(glob.escape(path.removesuffix(".py")))
@@ -80,6 +83,10 @@ def _restore_packages(entry: Entry, environment: Mapping[str, str]) -> None:
     recorded = entry.read("after")  # absent if the fix was killed outright
     after = current if recorded is None else _versions(recorded)
     changed = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
+    if recorded is None:  # so the user's later installs look like ours, and only what a fix can bring in is touched
+        changed = [
+            name for name in changed if name.startswith(("nvidia-", "tensorflow")) or name in ("numpy", "protobuf")
+        ]
     if edited := [
         current[name]
         for name in changed

@@ -66,11 +66,9 @@ def _cure(plan: Plan, number: int, cure: Cure) -> Iterator[str]:
 
 
 def _ending(plan: Plan) -> Iterator[str]:
-    if not plan.cures:
-        yield from _say("tfdoctor found nothing that it can fix.")
-    elif any(not each.is_automatic and each.findings[0].severity is Severity.ERROR for each in plan.cures):
+    if any(not each.is_automatic and each.findings[0].severity is Severity.ERROR for each in plan.cures):
         yield "throw 'some steps are left to do by hand. Run tfdoctor again after them.'"
     else:
         yield "# Ask TensorFlow."
         yield f"& $python -c {_text(COUNT_GPUS)}"
-        yield "if ($LASTEXITCODE) { throw 'TensorFlow lists no GPU yet. One fault can hide another: run tfdoctor fix again.' }"
+        yield "if ($LASTEXITCODE) { throw 'TensorFlow lists no GPU yet. Run tfdoctor fix again.' }"

@@ -1,8 +1,8 @@
 """A fix plan for a person: what each step changes, downloads and needs."""
 
 from tfdoctor.facts import or_none
-from tfdoctor.remedies.commands import commands, terminal_updates
-from tfdoctor.remedies.plan import Action, Cure, Kind, Plan, WriteFile
+from tfdoctor.remedies.commands import commands
+from tfdoctor.remedies.plan import Action, Cure, Kind, Plan, WriteFile, uses_hook
 from tfdoctor.remedy import EditLine, ExposeLibraries, InstallPackages, SetVariable, SetXlaRoot
 from tfdoctor.report.page import Page
 from tfdoctor.report.terminal import add_step, needs
@@ -21,6 +21,12 @@ def render_plan(plan: Plan, width: int, heading: str, script_command: str) -> Pa
         for finding in cure.findings:
             page.prose(f"For {finding.id}: {finding.title}", "dim", INDENT)
         _steps(page, plan, cure, machine)
+        if uses_hook(cure.remedy.steps) and not plan.hook:
+            text = (
+                "This environment is not yours to change. To make that last, put it in your job script or your "
+                "shell's start-up file, or have the owner run `tfdoctor fix`."
+            )
+            page.prose(text, indent=INDENT)
         if cost := _cost(cure):
             page.prose(f"Needs: {cost}.", indent=INDENT)
         if cure.trial:
@@ -39,7 +45,7 @@ def render_plan(plan: Plan, width: int, heading: str, script_command: str) -> Pa
 def _cost(cure: Cure) -> str:
     if cure.kind is Kind.MANUAL:
         return "" if cure.trial and not cure.tested else "you; tfdoctor cannot do this one"
-    return ", ".join([needs(cure.remedy), *["a new terminal"] * bool(terminal_updates(cure.remedy.steps))])
+    return ", ".join([needs(cure.remedy), *["a new terminal"] * bool(cure.edits)])
 
 
 def _steps(page: Page, plan: Plan, cure: Cure, machine: Machine | None) -> None:

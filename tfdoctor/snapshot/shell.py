@@ -1,6 +1,7 @@
 """Search-path variables, and the start-up files that set them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Assignment:
     undefined: tuple[str, ...] = ()  # variables that it uses before anything sets them
     spaced: bool = False  # NAME = VALUE
     in_function: bool = False  # it runs only if something calls the function
-    own_file: bool = True  # this user's to change, and not the system's
+    system_file: bool = False
+    writable: bool = True
     syntax: str = "sh"
 
 
@@ -51,3 +53,6 @@ class Profiles:
     read: tuple[str, ...] = ()
     assignments: tuple[Assignment, ...] = ()
     faults: tuple[SyntaxFault, ...] = ()
+    # What a new terminal gets for the GPU's variables, if every condition in the files holds.
+    outcome: Mapping[str, str] = field(default_factory=dict)
+    mended: Mapping[str, str] = field(default_factory=dict)  # each variable that `fix` took out of a file

@@ -1,0 +1,114 @@
+"""Running processes, Jupyter kernels, and the calling Python."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from recorded import diagnose, load, vary
+
+
+@pytest.fixture
+def terminal(gpu_patient):
+    """A host that works only through this terminal's LD_LIBRARY_PATH."""
+    (gpu_patient.home / "cuda").mkdir()
+    (gpu_patient.site / "nvidia/all/lib/libcufft.so.11").rename(gpu_patient.home / "cuda/libcufft.so.11")
+    gpu_patient.bare = dict(gpu_patient.variables)
+    gpu_patient.variables["LD_LIBRARY_PATH"] += f":{gpu_patient.home}/cuda"
+    gpu_patient.variables["VIRTUAL_ENV"] = str(gpu_patient.prefix)
+    return gpu_patient
+
+
+@pytest.fixture
+def start():
+    processes = []
+
+    def started(python, environment):
+        code = "print(flush=True); input()"
+        processes.append(
+            subprocess.Popen([python, "-c", code], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        )
+        processes[-1].stdout.readline()
+        return processes[-1].pid
+
+    yield started
+    for process in processes:
+        process.communicate(b"\n")
+
+
+def add_kernel(host, name, spec, encoding="utf-8"):
+    folder = host.home / ".local/share/jupyter/kernels" / name
+    folder.mkdir(parents=True)
+    (folder / "kernel.json").write_text(json.dumps(spec), encoding=encoding)
+
+
+def verdict(host, *arguments):
+    report = json.loads(host.run("--quick", "--json", *arguments).stdout)
+    return report["verdict"]["cause"], report["checks"][0]["summary"]
+
+
+def test_a_process_is_examined_with_its_own_variables(terminal, start):
+    assert verdict(terminal, "--pid", start(terminal.python, terminal.variables)) == (None, "as in this terminal")
+    pid = start(terminal.python, terminal.bare)
+    assert verdict(terminal, "--pid", pid) == ("ide-env-not-inherited", "differs from this terminal in LD_LIBRARY_PATH")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_kernel_gets_its_kernelspecs_variables(terminal, encoding):
+    add_kernel(terminal, "CPU", {"argv": [str(terminal.python)], "env": {"CUDA_VISIBLE_DEVICES": "-1"}}, encoding)
+    assert verdict(terminal, "--kernel", "cpu") == (
+        "cuda-visible-devices",
+        "differs from this terminal in CUDA_VISIBLE_DEVICES",
+    )
+
+
+def test_a_kernel_of_another_python(terminal, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "other"], check=True)
+    add_kernel(terminal, "other", {"argv": [str(tmp_path / "other/bin/python"), "-m", "ipykernel_launcher"]})
+    assert verdict(terminal, "--kernel", "other")[0] == "wrong-interpreter"
+
+
+def test_tensorflow_in_another_environment_is_pointed_out(patient):
+    (patient.home / "ml/lib/python3.11/site-packages/tensorflow-2.19.0.dist-info").mkdir(parents=True)
+    report = patient.report("--quick")
+    elsewhere = next(each for each in report["findings"] if each["id"] == "wrong-interpreter")
+    assert (elsewhere["severity"], elsewhere["evidence"]) == ("warning", [f"tensorflow 2.19.0 in {patient.home}/ml"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--pid", "4194305"], "no such process"),
+        (["--pid", "-3"], "no such process"),
+        (["--kernel", "nope"], "Found: broken, shell"),
+        (["--kernel", "broken"], "no `argv`"),
+        (["--kernel", "shell"], "not a Python"),
+        (["--kernel", "x", "--pid", "1"], "only one of"),
+    ],
+)
+def test_bad_subjects_get_one_line(patient, arguments, said):
+    add_kernel(patient, "broken", [])
+    add_kernel(patient, "shell", {"argv": ["bash"]})
+    result = patient.run(*arguments)
+    assert (result.returncode, result.stderr.count("\n"), said in result.stderr) == (2, 1, True)
+
+
+def test_diagnose_knows_that_a_cell_is_too_late_and_loads_nothing_itself(terminal):
+    code = f"""
+import os, sys, tfdoctor
+sys.executable = {str(terminal.python)!r}
+os.environ["LD_LIBRARY_PATH"] += ":{terminal.home}/cuda"
+diagnosis = tfdoctor.diagnose()
+print(diagnosis.verdict.cause, "comes too late" in diagnosis._repr_html_())
+print("tensorflow" in sys.modules, "libcuda" in open("/proc/self/maps").read())
+"""
+    printed = subprocess.check_output(
+        [sys.executable, "-B", "-c", code], env=terminal.bare, cwd=terminal.home, text=True
+    )
+    assert printed.split() == ["libs-not-on-loader-path", "True", "False", "False"]
+
+
+def test_text_from_the_host_stays_text_in_a_notebook():
+    html = diagnose(vary(load("healthy"), interpreter__executable="<script>x</script>"))._repr_html_()
+    assert "&lt;script&gt;" in html
+    assert "<script>" not in html
