@@ -36,7 +36,8 @@ def has_no_gpu(snapshot: Snapshot) -> bool:
     machine, kernel = or_none(snapshot.machine), or_none(snapshot.kernel)
     if not machine or not kernel or snapshot.cards != () or visible_gpus(snapshot):
         return False
-    if any(node.path.removeprefix("/dev/nvidia").isdecimal() for node in kernel.nodes):
+    nvml = or_none(snapshot.nvml)
+    if (nvml and nvml.devices) or any(node.path.removeprefix("/dev/nvidia").isdecimal() for node in kernel.nodes):
         return False
     return not (machine.container or machine.wsl or machine.tegra or machine.has_slurm or scheduler(snapshot))
 

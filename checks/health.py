@@ -131,26 +131,24 @@ def _device(snapshot: Snapshot, device: NvmlDevice) -> Iterator[Finding]:
 
 
 def _notes(snapshot: Snapshot, count: int) -> Iterator[Finding]:
+    """Only some users will ever meet these, so their advice is not for a fix plan."""
     machine, facts = or_none(snapshot.machine), or_none(snapshot.health)
     if count > 1 and is_windows(snapshot):
-        text = "Pass `cross_device_ops=tf.distribute.HierarchicalCopyAllReduce()` to MirroredStrategy."
-        title = "Windows builds have no NCCL, which MirroredStrategy uses by default."
-        yield Finding("multi-gpu-collectives", INFO, title, (), Remedy("Use another all-reduce", (ByHand(text),)))
-    elif count > 1 and facts and facts.iommu:
-        text = "If training on several GPUs hangs, try NCCL_P2P_DISABLE=1. If that cures it, boot with iommu=pt."
-        title = "The IOMMU translates these GPUs' traffic, which can hang transfers between them."
-        yield Finding("multi-gpu-collectives", INFO, title, (), Remedy("Only if it hangs", (ByHand(text),)))
-    if machine and machine.container_engine and not (machine.has_container_toolkit or machine.container or machine.wsl):
-        configure = (
-            ("sudo", "nvidia-ctk", "runtime", "configure", "--runtime=docker"),
-            ("sudo", "systemctl", "restart", "docker"),
-        )
-        text = "Install nvidia-container-toolkit from NVIDIA's repository. For Docker, then run:"
-        title = f"{machine.container_engine} is installed without NVIDIA's container toolkit, so containers get no GPU."
+        advice = "Pass it `cross_device_ops=tf.distribute.HierarchicalCopyAllReduce()`."
         yield Finding(
-            "container-toolkit-missing",
+            "multi-gpu-collectives",
             INFO,
-            title,
-            (),
-            Remedy("Only if you use containers", (ByHand(text, configure),)),
+            "Windows builds have no NCCL, which MirroredStrategy uses by default.",
+            [advice],
         )
+    elif count > 1 and facts and facts.iommu:
+        advice = "If training on several GPUs hangs, try NCCL_P2P_DISABLE=1. If that cures it, boot with iommu=pt."
+        title = "The IOMMU translates these GPUs' traffic, which can hang transfers between them."
+        yield Finding("multi-gpu-collectives", INFO, title, [advice])
+    if machine and machine.container_engine and not (machine.has_container_toolkit or machine.container or machine.wsl):
+        evidence = [
+            "To use containers, install nvidia-container-toolkit from NVIDIA's repository. For Docker, then run",
+            "`sudo nvidia-ctk runtime configure --runtime=docker` and `sudo systemctl restart docker`.",
+        ]
+        title = f"{machine.container_engine} is installed without NVIDIA's container toolkit, so containers get no GPU."
+        yield Finding("container-toolkit-missing", INFO, title, evidence)

@@ -22,7 +22,7 @@ JETSON = vary(
     machine__tegra=True,
     machine__architecture="aarch64",
     cards=(),
-    build__version="2.16.1+nv24.08",
+    build__version="2.18.0+nv25.02",
     nvml__code=12,
 )
 ROCM = vary(load("no-gpu"), build__is_cuda=False, build__is_rocm=True)

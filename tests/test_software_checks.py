@@ -60,7 +60,7 @@ def test_dependencies(host, name, version, id, severity):
     ("snapshot", "cause"),
     [
         (vary(load("cpu-wheel"), machine__architecture="aarch64"), "aarch64-cpu-wheel"),
-        (with_package(load("cpu-wheel"), "tensorflow-base", "2.19.1", conda_build="cpu_py311"), "conda-cpu-variant"),
+        (with_package(load("cpu-wheel"), "tensorflow-base", "2.19.1", conda_build="cpu_py311"), "cpu-only-build"),
         (vary(load("healthy"), machine__has_avx=False), "cpu-lacks-avx"),
         (vary(load("healthy"), build__damage="truncated"), "tensorflow-import-failed"),
         (vary(load("healthy"), cudnn__winner__cuda_version="13.0"), "cudnn-wrong-cuda-flavour"),

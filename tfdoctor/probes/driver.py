@@ -61,7 +61,7 @@ def probe_nvml(runner: Runner, libnvml: Library, job: int | None) -> Nvml:
         sys.executable,
         "ask_nvml",
         request,
-        variables={name: os.environ.get(name) for name in ("PYTHONHOME", "PYTHONPATH")},
+        variables={name: os.environ.get(name) for name in ("PYTHONHOME", "PYTHONPATH", "TFDOCTOR_REHEARSED_HOOK")},
     )
     if run.exit_code == 1 and not run.finished:
         raise Undetermined(f"NVML could not be asked ({run.last_words})")
