@@ -110,7 +110,7 @@ def test_a_crashing_check_is_a_result_and_keeps_what_it_found():
 
     diagnosis = judge(load("healthy"), Registry((flaky, *REGISTRY.checks)), Selection(quick=True))
     assert (diagnosis.checks[0].status, diagnosis.checks[0].reason) == (CheckStatus.CRASHED, "KeyError: 'boom'")
-    assert diagnosis.checks[1].status is CheckStatus.PASSED
+    assert {each.name: each.status for each in diagnosis.checks}["memory"] is CheckStatus.PASSED
     assert ([each.id for each in diagnosis.findings], diagnosis.exit_code()) == (["early"], 3)
 
 

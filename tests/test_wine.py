@@ -29,6 +29,8 @@ def verdict(version, host, *options, **variables):
 def installed():
     for version in ("2.10.1", "2.16.1"):
         assert windows(version, "healthy", "-V", wheels=os.environ["WHEELS"]).returncode == 0
+    # The doctor writes no bytecode, and without any an import takes several times as long.
+    windows("2.10.1", "healthy", "-c", "import tensorflow", PYTHONDONTWRITEBYTECODE="")
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,15 @@ def _say(text: str, style: str = "", commands: Sequence[str] = ()) -> None:
 
 
 def _can_ask() -> bool:
-    return bool(sys.stdin and sys.stdin.isatty())
+    if not (sys.stdin and sys.stdin.isatty()):
+        return False
+    if sys.platform == "win32":  # where NUL is a terminal too
+        import ctypes
+        import msvcrt
+
+        handle = ctypes.c_void_p(msvcrt.get_osfhandle(sys.stdin.fileno()))
+        return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_ulong())))
+    return True
 
 
 def _ask(question: str) -> bool:

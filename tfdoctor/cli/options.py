@@ -37,7 +37,7 @@ FailOn = Annotated[Severity, typer.Option(help="The lowest severity that gives e
 Timeout = Annotated[
     float,
     typer.Option(
-        metavar="SECONDS", callback=_positive, help="Deadline for the driver. A TensorFlow stage gets three times this."
+        metavar="SECONDS", callback=_positive, help="Deadline for the driver. A TensorFlow stage gets five times this."
     ),
 ]
 

@@ -14,7 +14,7 @@ from tfdoctor.probes.runner import ChildRun, Runner
 from tfdoctor.snapshot.execution import Execution, ListedGpu, Outcome, Stage, StageResult
 
 # An import from a network disk, or a first compile, is slower than any call into the driver.
-DEADLINES_PER_STAGE = 3
+DEADLINES_PER_STAGE = 5
 BENCHMARK_SECONDS = 1.0
 MAX_LOG_LINES = 40
 _SETUP = (Stage.IMPORT, Stage.LISTING)

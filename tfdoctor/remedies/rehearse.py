@@ -8,6 +8,7 @@ from dataclasses import replace
 from tfdoctor.diagnosis import Diagnosis
 from tfdoctor.facts import or_none
 from tfdoctor.finding import Severity
+from tfdoctor.prediction import observed_gpu_count
 from tfdoctor.remedies.hook import MODULE, Hook, current_hook
 from tfdoctor.remedies.plan import Cure, Kind, Plan, cures_for, is_of_paths, uses_hook, with_variables
 from tfdoctor.remedies.writes import StepFailed, read_or_none, with_line_replaced
@@ -54,10 +55,9 @@ def rehearsed_plan(
             current = trial
 
     if accepted and current.verdict.gpus:
-        listed = attempt(accepted, True).verdict.gpus
-        outcome = (
-            f"TensorFlow listed {listed} GPU{'s' if listed != 1 else ''}" if listed else "TensorFlow listed no GPU"
-        )
+        listed = observed_gpu_count(attempt(accepted, True).snapshot)
+        answers = {None: "did not answer", 0: "listed no GPU", 1: "listed 1 GPU"}
+        outcome = f"TensorFlow {answers.get(listed, f'listed {listed} GPUs')}"
         accepted = [replace(each, tested=bool(listed), trial=f"in a child process, {outcome}") for each in accepted]
     done = {each.remedy.steps for each in accepted}
     rest = [

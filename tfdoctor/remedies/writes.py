@@ -26,7 +26,8 @@ def read_or_none(path: str) -> bytes | None:
 def write_atomically(path: str, data: bytes, new_mode: int = NEW_FILE_MODE) -> None:
     """An existing file keeps its mode, its owner and any symlink that leads to it."""
     target = os.path.realpath(path)
-    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".tfdoctor-")
+    # No leading dot: Wine and Samba would mark the file hidden, and Python skips a hidden .pth file.
+    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(target), prefix="tfdoctor-", suffix=".new")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
