@@ -118,3 +118,7 @@ def test_text_from_the_host_stays_text():
     snapshot = vary(load("healthy"), interpreter__executable="/x/\x1b]0;title\x07[bold]\udcff\npython")
     text = terminal.render(diagnose(snapshot)).plain()
     assert r"/x/\x1b]0;title\x07[bold]\udcff\npython" in text
+
+
+def test_a_chosen_check_that_could_not_run_is_not_a_pass():
+    assert diagnose(load("stock-2-21"), only=["benchmark"]).exit_code() == 3

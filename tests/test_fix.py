@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+from tfdoctor.remedies.apply import carry_out
+from tfdoctor.remedies.journal import Record, list_packages
+from tfdoctor.remedies.undo import undo
+from tfdoctor.remedy import InstallPackages
+from tfdoctor.snapshot import Snapshot
 
 # Lists a GPU only if the real loader gives it every library and the driver starts, as TensorFlow does.
 MINIATURE_TENSORFLOW = """
@@ -294,3 +301,28 @@ def test_undo_after_a_killed_install_leaves_the_users_later_packages(host, index
     pip_install(host, "mine")
     assert (host.run("fix", "--undo").returncode, protobuf(host)) == (0, ["protobuf-5.0"])
     assert (host.site / "mine_module.py").exists()
+
+
+def test_without_pip_uv_installs_and_restores(host, index, fix):
+    (host.site / "pip").unlink()
+    path = f"{host.variables['PATH']}:{Path(sys.executable).parent}"
+    host.variables.update(PATH=path, UV_OFFLINE="1", UV_NO_CACHE="1", UV_FIND_LINKS=str(index))
+    assert (fix().returncode, protobuf(host)) == (0, ["protobuf-6.31.1"])
+    assert (host.run("fix", "--undo").returncode, protobuf(host)) == (0, ["protobuf-5.0"])
+
+
+@pytest.mark.skipif(not shutil.which("micromamba") or not os.environ.get("WHEELS"), reason="downloads from conda-forge")
+def test_conda_installs_and_restores(tmp_path):
+    conda, prefix = shutil.which("micromamba"), tmp_path / "environment"
+    subprocess.run([conda, "create", "-qy", "-p", prefix, "-c", "conda-forge", "tzdata=2024a"], check=True)
+    before = list_packages(str(prefix / "conda-meta"))
+    record = Record.new({"XDG_STATE_HOME": str(tmp_path)}, "python")
+    carry_out(
+        InstallPackages("conda", conda, str(prefix), ("tzdata>=2025a", "ca-certificates")),
+        Snapshot(),
+        record,
+        os.environ,
+    )
+    assert b"ca-certificates" in list_packages(str(prefix / "conda-meta"))
+    assert [refusal for _, refusal in undo(record, os.environ)] == [None]
+    assert list_packages(str(prefix / "conda-meta")) == before

@@ -17,7 +17,7 @@ from tfdoctor.remedies.undo import undo
 from tfdoctor.remedies.windows_script import to_windows_script
 from tfdoctor.remedy import InstallPackages, Remedy
 
-pytestmark = pytest.mark.skipif(not shutil.which("pwsh") and not os.environ.get("CI"), reason="needs pwsh")
+pytestmark = pytest.mark.skipif(not shutil.which("pwsh"), reason="needs pwsh")
 
 
 def pwsh(tmp_path, script):

@@ -17,7 +17,11 @@ from tfdoctor.probes.runner import Runner
 from tfdoctor.snapshot.execution import Outcome, Stage
 
 LAB_ENVIRONMENTS = Path(os.environ.get("GPULAB_CACHE", Path.home() / ".cache/gpulab"), "envs")
-OLD_TENSORFLOWS = [python for name in ("tf012", "tf115") if (python := LAB_ENVIRONMENTS / name / "bin/python").exists()]
+OLD_TENSORFLOWS = [
+    LAB_ENVIRONMENTS / name / "bin/python"
+    for name in ("tf012", "tf115")
+    if os.path.exists(LAB_ENVIRONMENTS / name / ".ready")
+]
 PYTHONS = glob.glob(os.path.expanduser("~/.pyenv/versions/[23]*/bin/python")) or [shutil.which("python3")]
 
 

@@ -124,7 +124,10 @@ def judge(snapshot: Snapshot, registry: Registry, selection: Selection | None = 
         for result in results
     ]
     gpus = _gpu_count(snapshot, found)
-    narrowed = ignored or any(result.deselected for result in results)
+    # A narrowed run can be ready with no GPU, provided that something was checked at all.
+    narrowed = (ignored or any(each.deselected for each in results)) and any(
+        each.status is CheckStatus.PASSED for each in results
+    )
     if errors:
         status = Status.BROKEN
     elif any(result.undetermined for result in results) or not (gpus or narrowed):

@@ -94,7 +94,7 @@ def installer_commands(step: InstallPackages) -> list[list[str]]:
             [step.program, "remove", "--force", *where],
             [step.program, "install", *where, "-c", "conda-forge"],
         )
-        force = ["--force-reinstall"]
+        force = ["--no-deps"]  # only undo asks for this, and micromamba's --force-reinstall ignores the version
     elif step.installer == "uv":
         remove, install = ([step.program, "pip", verb, "--python", step.target] for verb in ("uninstall", "install"))
         force = ["--reinstall", "--no-deps"]
