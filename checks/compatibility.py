@@ -27,7 +27,7 @@ from tfdoctor.plugin import (
 
 from .advice.drivers import install_driver
 from .advice.releases import install_tensorflow
-from .common import architectures, cuda_build, driver_cuda, driver_version, listed, short
+from .common import architectures, cuda_build, driver_cuda, driver_version, is_windows, listed, short
 
 
 @check("compatibility", ids=knowledge.finding_ids("fit"))
@@ -119,7 +119,7 @@ def _too_new(snapshot: Snapshot, build: Build, gpu: CudaDevice, card: str, has: 
         text = (
             "Use NVIDIA's NGC TensorFlow container (25.02), a conda-forge CUDA build, or a source build with "
             "CUDA 12.8 or later."
-        )
+        ) + " On Windows, each of those runs inside WSL2." * is_windows(snapshot)
         remedy = Remedy(
             "Use a build with code for this GPU", (ByHand(text),), ("Do not install wheels posted in bug threads.",)
         )

@@ -26,7 +26,8 @@ from tfdoctor.plugin import (
 from .advice import drivers
 from .common import driver_version, is_windows, listed, size, tallied
 from .driver_absence import why_no_gpu_is_reachable
-from .driver_failure import container_lacks, version_skew, why_cuda_fails, wrong_libcuda
+from .driver_failure import container_lacks, hardware_trouble, version_skew, why_cuda_fails, wrong_libcuda
+from .kernel_module import lost_or_switched_off
 from .other_platforms import instead_of_cuda
 
 NVML_VERSION_MISMATCH = 18
@@ -44,7 +45,8 @@ def driver(snapshot: Snapshot) -> Output:
     init = facts.init_unmasked or facts.init
     yield Summary(_summary(snapshot, facts, init), list(_details(snapshot, facts, init)))
     if init and (init.hung or init.crash):
-        yield _unresponsive(snapshot, "cuInit", init.crash)
+        lost = or_none(snapshot.kernel) and lost_or_switched_off(snapshot)
+        yield lost or _unresponsive(snapshot, "cuInit", init.crash)
     elif init and init.code == 0 and init.devices:
         if not known(snapshot.machine).tegra:  # a Jetson may have no NVML
             yield from _management_tools(snapshot, facts)
@@ -93,9 +95,8 @@ def _unresponsive(snapshot: Snapshot, call: str, crash: str | None) -> Finding:
     if not crash:
         slow = "A server with many GPUs and no persistence daemon can just be slow: try --timeout 120 first."
         remedy = replace(remedy, cautions=(slow,))
-    return Finding(
-        "driver-unresponsive", ERROR, f"The driver {what}, and TensorFlow makes the same call.", [crash or ""], remedy
-    )
+    title = f"The driver {what}, and TensorFlow makes the same call."
+    return Finding("driver-unresponsive", ERROR, title, [crash or "", *hardware_trouble(snapshot)], remedy)
 
 
 def _management_tools(snapshot: Snapshot, facts: Driver) -> Iterator[Finding]:

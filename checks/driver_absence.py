@@ -15,7 +15,7 @@ from tfdoctor.plugin import (
 
 from .advice import clouds, drivers
 from .advice.libraries import all_copies
-from .common import has_no_gpu
+from .common import has_no_gpu, scheduler
 from .kernel_module import lost_or_switched_off, without_module
 
 PASS_GPUS = {
@@ -23,6 +23,7 @@ PASS_GPUS = {
     "podman": "Start the container with GPUs: `podman run --device nvidia.com/gpu=all ...`.",
     "kubernetes": "Ask for a GPU in the pod spec: `resources: {limits: {nvidia.com/gpu: 1}}`.",
     "apptainer": "Start the container with `--nv`, as in `apptainer exec --nv IMAGE ...`.",
+    "lxc": "Pass the GPU in. With LXD or Incus: `lxc config device add NAME gpu gpu`, and `nvidia.runtime=true`.",
 }
 SLURM_GPU_VARIABLES = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
 
@@ -43,9 +44,15 @@ def why_no_gpu_is_reachable(snapshot: Snapshot, facts: Driver) -> Finding | None
     if machine.container and not (has_node and (has_libraries or facts.libnvml.path)):
         return _container_without_gpus(snapshot, cards, has_node)
     if machine.wsl and not machine.container:
-        return None if has_node and (has_libraries or facts.libcuda.path) else _wsl_without_gpu(machine, has_node)
+        copies = [each.path for each in known(snapshot.inventory).copies if each.soname == facts.libcuda.name]
+        from_windows = any("/wsl/" in path for path in (*copies, facts.libcuda.path or ""))
+        return None if has_node and from_windows else _wsl_without_gpu(machine, has_node)
     if has_no_gpu(snapshot):
         return _no_gpu(snapshot, machine)
+    if (owner := scheduler(snapshot)) and cards == () and not has_node:
+        step = ByHand(f"Ask {owner} for a GPU, in a queue or on a node that has one.")
+        title = f"This {owner} job runs on a node that has no NVIDIA GPU."
+        return Finding("no-gpu", ERROR, title, (), Remedy("Run inside a job that has a GPU", (step,)))
     if machine.container:
         return None
     if cards or not kernel.module_version:
@@ -82,12 +89,23 @@ def _slurm(snapshot: Snapshot, machine: Machine, cards: tuple[PciDevice, ...] | 
         title = f"Slurm job {job} was given no GPU."
     elif cards == () and (job or machine.has_slurm):
         title = "This node of a Slurm cluster has no GPU. It looks like a login node."
+    elif machine.has_slurm and not job and _gpus_are_fenced_off(snapshot):
+        title = "This node of a Slurm cluster has GPUs, and they are closed to anything outside a job."
     else:
         return None
     step = ByHand(
         "Ask Slurm for one, adding -p if GPUs have their own partition:", (("srun", "--gres=gpu:1", "tfdoctor"),)
     )
     return Finding("slurm-no-gpu-allocated", ERROR, title, (), Remedy("Run inside a job that has a GPU", (step,)))
+
+
+def _gpus_are_fenced_off(snapshot: Snapshot) -> bool:
+    """A cgroup refuses nodes whose permissions would allow them."""
+    driver = known(snapshot.driver)
+    init = driver.init_unmasked or driver.init
+    nodes = [each for each in known(snapshot.kernel).nodes if each.path.removeprefix("/dev/nvidia").isdecimal()]
+    fenced = all(each.permissions.endswith("rw-") and not each.accessible for each in nodes)
+    return bool(init and init.code == 100 and nodes and fenced)
 
 
 def _container_without_gpus(snapshot: Snapshot, cards: tuple[PciDevice, ...] | None, has_node: bool) -> Finding:
@@ -101,7 +119,12 @@ def _container_without_gpus(snapshot: Snapshot, cards: tuple[PciDevice, ...] | N
     text = PASS_GPUS.get(
         machine.container or "", "Start the container with the GPU's devices and the driver's libraries."
     )
-    remedy = Remedy("Pass the GPU in; never install a driver in the image", (ByHand(text),))
+    steps = [ByHand(text)]
+    if cards == () and not machine.wsl and not has_node and machine.container != "kubernetes":
+        cloud = clouds.without_gpu(machine)
+        elsewhere = "First make sure that the host has an NVIDIA GPU: run tfdoctor there. Docker on a Mac never has."
+        steps.insert(0, cloud[1] if cloud else ByHand(elsewhere))
+    remedy = Remedy("Pass the GPU in; never install a driver in the image", tuple(steps))
     return Finding(
         "container-no-gpu-flag",
         ERROR,

@@ -13,6 +13,7 @@ from tfdoctor.plugin import (
     Library,
     Remedy,
     Snapshot,
+    knowledge,
     known,
     numbers,
     or_none,
@@ -28,6 +29,12 @@ from .kernel_module import lost_or_switched_off
 STUB_CODES = (34, -1)
 SKEW_CODES = (803, 804)
 NO_DEVICE, NOT_FOUND, NOT_READY, UNKNOWN_ERROR = 100, 500, 802, 999
+
+MOUNT_DRIVER = {
+    "docker": "Start the container with `-e NVIDIA_DRIVER_CAPABILITIES=compute,utility`. In here it is too late.",
+    "kubernetes": "In the pod spec, set NVIDIA_DRIVER_CAPABILITIES to `compute,utility` under the container's `env`.",
+    "apptainer": "Start the container with `--nv`. If it was, the host's nvliblist.conf must name that library.",
+}
 
 
 def _answer(init: CudaInit | None) -> str:
@@ -98,7 +105,7 @@ def container_lacks(snapshot: Snapshot, library: Library) -> Finding | None:
     needed = "compute" if library.name == sonames.DRIVER else "utility"
     value = snapshot.variables.get("NVIDIA_DRIVER_CAPABILITIES")
     evidence = [f"NVIDIA_DRIVER_CAPABILITIES is {value!r}; `{needed}` is what mounts it." if value else ""]
-    text = "Start the container with `-e NVIDIA_DRIVER_CAPABILITIES=compute,utility`. Setting it in here is too late."
+    text = MOUNT_DRIVER.get(known(snapshot.machine).container or "", MOUNT_DRIVER["docker"])
     title = f"This container has the GPU, but the driver's {library.name} was not mounted into it."
     return Finding(
         "container-capabilities", ERROR, title, evidence, Remedy("Ask for the whole driver", (ByHand(text),))
@@ -260,11 +267,24 @@ def _unexplained(snapshot: Snapshot, kernel: Kernel, init: CudaInit) -> Finding:
     smi = or_none(snapshot.nvidia_smi)
     evidence = [_answer(init), f"nvidia-smi says: {smi.output.splitlines()[0]}" if smi and smi.output else ""]
     step = ByHand("Read the kernel log for lines with NVRM or Xid:", (("sudo", "dmesg"),))
-    machine, health = known(snapshot.machine), or_none(snapshot.health)
-    evidence += health.kernel_log[-2:] if health and health.kernel_log else ()
+    machine, trouble = known(snapshot.machine), hardware_trouble(snapshot)
+    evidence += trouble
     if machine.is_windows or machine.wsl:
         step = ByHand(
             "Look at the card in Windows's Device Manager. If it shows an error, reboot, then reinstall the driver."
         )
-    title = "CUDA does not start, and nothing that tfdoctor can read says why. TensorFlow is not at fault."
+    why = "the driver reports trouble" if trouble else "nothing that tfdoctor can read says why"
+    title = f"CUDA does not start, and {why}. TensorFlow is not at fault."
     return Finding("driver-init-failed", ERROR, title, evidence, Remedy("Ask the system", (step,)))
+
+
+def hardware_trouble(snapshot: Snapshot) -> list[str]:
+    """What the kernel log and NVML have to say, for a failure that has no narrower cause."""
+    health, nvml = or_none(snapshot.health), or_none(snapshot.nvml)
+    lines = []
+    for line in (health.kernel_log or ())[-3:] if health else ():
+        xid = re.search(r"Xid \(.*?\): (\d+)", line)
+        meaning = xid and knowledge.xid_meaning(xid[1])
+        lines += [f"{line} ({meaning})"] if meaning else [] if xid or "NVRM" not in line else [line]
+    devices = nvml.devices if nvml else ()
+    return [*lines, *(f"GPU {each.index} has uncorrectable memory errors." for each in devices if each.ecc_errors)]

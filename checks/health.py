@@ -121,7 +121,9 @@ def _device(snapshot: Snapshot, device: NvmlDevice) -> Iterator[Finding]:
             "Check its cooling and power", (ByHand("This shows the temperatures and limits:", (("nvidia-smi", "-q"),)),)
         )
         yield Finding("gpu-throttled", WARNING, f"{gpu} is being slowed down by {listed(reasons)}.", (), remedy)
-    if device.pcie_width and device.pcie_max_width and device.pcie_width < device.pcie_max_width:
+    machine = or_none(snapshot.machine)
+    is_rented = machine and machine.cloud  # where the link is the provider's design
+    if device.pcie_width and device.pcie_width < (device.pcie_max_width or 0) and not is_rented:
         text = "A laptop narrows the link when idle, and some slots have fewer lanes. Otherwise, reseat the card."
         title = f"{gpu} has {device.pcie_width} of its {device.pcie_max_width} PCIe lanes, so copies to it are slower."
         yield Finding("pcie-link-narrow", WARNING, title, (), Remedy("Check the slot", (ByHand(text),)))

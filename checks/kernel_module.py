@@ -68,8 +68,11 @@ def wrong_module_for_card(snapshot: Snapshot, kernel: Kernel, cards: tuple[PciDe
         title = f"Driver {version} no longer supports {name} GPUs; branch {generations[0].last_driver} is their last."
         return Finding("driver-dropped-gpu", ERROR, title, [_card_name(cards[0])], drivers.install_driver(snapshot))
     loaded = {True: "open", False: "proprietary", None: None}[kernel.open_module]
+    health = or_none(snapshot.health)
+    if not loaded and health and any("not supported by open" in line for line in health.kernel_log or ()):
+        loaded = "open"  # it has refused the card, and unloaded
     if loaded and all(each.modules not in ("either", loaded) for each in generations):
-        title = f"The {loaded} kernel module is loaded, and {name} GPUs need the {generations[0].modules} one."
+        title = f"The {loaded} kernel module is installed, and {name} GPUs need the {generations[0].modules} one."
         return Finding("kernel-module-flavour", ERROR, title, [_card_name(cards[0])], drivers.install_driver(snapshot))
     return None
 
@@ -105,7 +108,10 @@ def lost_or_switched_off(snapshot: Snapshot) -> Finding | None:
     health, kernel = or_none(snapshot.health), known(snapshot.kernel)
     if health is None:
         return None
-    if fallen := [line for line in health.kernel_log or () if re.search(r"fallen off the bus|Xid \(.*\): 79\b", line)]:
+    cards = [card.address for card in or_none(snapshot.cards) or ()]
+    fallen = [line for line in health.kernel_log or () if re.search(r"fallen off the bus|Xid \(.*\): 79\b", line)]
+    # One lost card among several does not explain why the others fail.
+    if fallen and all(any(address[:-2] in line.lower() for line in fallen) for address in cards):
         text = (
             "Switch the machine off and on; a reboot may not be enough. If it recurs, check the card's power and heat."
         )

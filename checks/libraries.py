@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tfdoctor.plugin import (
     ERROR,
@@ -9,6 +10,7 @@ from tfdoctor.plugin import (
     Build,
     ByHand,
     Copy,
+    ExposeLibraries,
     Finding,
     Library,
     Output,
@@ -213,6 +215,7 @@ def _off_the_path(snapshot: Snapshot, found: Sequence[Library], copies: Sequence
     if known(snapshot.interpreter).is_store:
         id = "windows-dll-search"
         evidence.append("Python from the Microsoft Store never searches PATH for DLLs, so editing PATH cannot help.")
+        steps = [replace(step, by_path=False) if isinstance(step, ExposeLibraries) else step for step in steps]
     return Finding(id, ERROR, title, evidence, Remedy("Have TensorFlow load the installed files", tuple(steps)), stage)
 
 

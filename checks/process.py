@@ -68,7 +68,7 @@ def _compare(snapshot: Snapshot, terminal: Terminal) -> Iterator[Finding | Summa
         title = f"It runs another Python than this terminal, whose own has TensorFlow {terminal.tensorflow}."
         remedy = Remedy("Run it with this terminal's Python", (ByHand(text, (register,)),))
         yield Finding("wrong-interpreter", ERROR, title, differences, remedy, Stage.LISTING)
-    elif names and (loses_gpus or loses_xla) and not (loses_gpus and names == ["CUDA_VISIBLE_DEVICES"]):
+    elif names := ["XLA_FLAGS"] if loses_xla else _explaining(snapshot, terminal, names) if loses_gpus else []:
         text = (
             f"Start Jupyter or the IDE from this terminal, or put {listed(names)} in the run configuration or under "
             "`env` in kernel.json. Then restart it: setting a variable in a cell is too late."
@@ -76,8 +76,19 @@ def _compare(snapshot: Snapshot, terminal: Terminal) -> Iterator[Finding | Summa
         title = f"TensorFlow works in this terminal, and that process did not inherit its {listed(names)}."
         remedy = Remedy("Give it the same variables", (ByHand(text),))
         yield Finding(
-            "ide-env-not-inherited", ERROR, title, differences, remedy, Stage.LISTING if loses_gpus else Stage.XLA
+            "ide-env-not-inherited", ERROR, title, differences, remedy, Stage.XLA if loses_xla else Stage.LISTING
         )
+
+
+def _explaining(snapshot: Snapshot, terminal: Terminal, names: list[str]) -> list[str]:
+    """The variables that this terminal has, and whose lack would give that process its fault."""
+    libraries, driver = or_none(snapshot.libraries), or_none(snapshot.driver)
+    wanted = [*(libraries.needed if libraries else ()), *(libraries.dependencies if libraries else ())]
+    wanted += [driver.libcuda, driver.libnvml] if driver else []
+    build = or_none(snapshot.build)
+    suspects = ["PYTHONPATH"] if not build or not build.is_cuda else []
+    suspects += ["LD_LIBRARY_PATH", "LD_PRELOAD", "PATH"] if any(not each.path for each in wanted) else []
+    return [name for name in names if name in suspects and terminal.variables.get(name)]
 
 
 def _shown(value: str | None) -> str:

@@ -29,7 +29,7 @@ from tfdoctor.plugin import (
 from .advice.packages import change_packages, conda_install
 from .advice.releases import install_tensorflow
 from .advice.variables import same_folder
-from .common import conda_package, conda_tensorflow, has_no_gpu, is_macos, is_windows, listed, short
+from .common import conda_package, conda_tensorflow, has_no_gpu, is_windows, listed, short
 from .dependencies import clashes
 from .other_platforms import findings_without_cuda, instead_of_cuda
 
@@ -96,7 +96,7 @@ def _absent(snapshot: Snapshot, interpreter: Interpreter, installed: list[Packag
             else f"{interpreter.wants_tensorflow_gpu} asks for it; take it out there"
         )
         title = "There is no TensorFlow. tensorflow-gpu has been an empty placeholder since 2.12."
-        return Finding("tensorflow-gpu-package", ERROR, title, [f"{where}."], _gpu_build(snapshot))
+        return Finding("tensorflow-gpu-package", ERROR, title, [f"{where}."], install_tensorflow(snapshot))
     if installed:
         return _damaged(snapshot, installed, f"{installed[0].folder} has its metadata, and not the package")
     evidence = [f"Examined: {interpreter.executable}. If you meant another Python, name it with --python."]
@@ -107,12 +107,16 @@ def _absent(snapshot: Snapshot, interpreter: Interpreter, installed: list[Packag
             "There is no TensorFlow here, and no current release that tfdoctor knows of has a wheel for Python "
             f"{short(interpreter.version)}."
         )
-        return Finding("python-unsupported", ERROR, title, evidence, _gpu_build(snapshot))
+        return Finding("python-unsupported", ERROR, title, evidence, install_tensorflow(snapshot))
     if interpreter.bits != 64:
         remedy = Remedy("Use a 64-bit Python", (ByHand("Make a new environment with a 64-bit Python."),))
         return Finding("python-unsupported", ERROR, "TensorFlow has no build for a 32-bit Python.", evidence, remedy)
     return Finding(
-        "tensorflow-not-installed", ERROR, title, evidence, None if has_no_gpu(snapshot) else _gpu_build(snapshot)
+        "tensorflow-not-installed",
+        ERROR,
+        title,
+        evidence,
+        None if has_no_gpu(snapshot) else install_tensorflow(snapshot),
     )
 
 
@@ -143,20 +147,6 @@ def _damaged(snapshot: Snapshot, installed: list[Package], damage: str) -> Findi
         remedy,
         Stage.IMPORT,
     )
-
-
-def _gpu_build(snapshot: Snapshot, keep: str | None = None, remove: tuple[str, ...] = ()) -> Remedy:
-    machine = or_none(snapshot.machine)
-    if is_macos(snapshot):
-        pip = (known(snapshot.interpreter).executable, "-m", "pip", "install", "tensorflow")
-        return Remedy(
-            "Install TensorFlow", (ByHand("macOS has no CUDA. Install it, then run tfdoctor again:", (pip,)),)
-        )
-    if machine and machine.architecture == "aarch64":
-        source = "NVIDIA's wheel for your JetPack release" if machine.tegra else "NVIDIA's NGC TensorFlow container"
-        text = f"Use {source}, or build from source. The `and-cuda` extra adds no GPU code to an Arm wheel."
-        return Remedy("Use a CUDA build for Arm", (ByHand(text),))
-    return install_tensorflow(snapshot, keep, remove)
 
 
 def _gpu_code(snapshot: Snapshot, build: Build, installed: list[Package]) -> Iterator[Finding]:
@@ -212,10 +202,10 @@ def _cpu_only(snapshot: Snapshot, build: Build, names: tuple[str, ...]) -> Findi
         evidence = [
             "The driver is not at fault, which is why PyTorch can use the same GPU." if visible_gpus(snapshot) else ""
         ]
-        return Finding("windows-native-cpu-only", ERROR, title, evidence, _gpu_build(snapshot))
+        return Finding("windows-native-cpu-only", ERROR, title, evidence, install_tensorflow(snapshot))
     if machine and machine.architecture == "aarch64":
         title = "TensorFlow's Arm wheels are built without CUDA."
-        return Finding("aarch64-cpu-wheel", ERROR, title, [futile], _gpu_build(snapshot))
+        return Finding("aarch64-cpu-wheel", ERROR, title, [futile], install_tensorflow(snapshot))
     if conda := conda_tensorflow(snapshot):
         evidence = [
             f"It is {conda.name} {conda.version} {conda.conda_build}. conda picks that where it sees no GPU.",
@@ -240,7 +230,7 @@ def _cpu_only(snapshot: Snapshot, build: Build, names: tuple[str, ...]) -> Findi
                 remedy, steps=(ByHand("conda sees no driver here either, so tell it to assume one:", (command,)),)
             )
         return Finding("conda-cpu-variant", ERROR, "conda installed the CPU variant of TensorFlow.", evidence, remedy)
-    remedy = _gpu_build(snapshot, build.version, names)
+    remedy = install_tensorflow(snapshot, build.version, names)
     if build.distribution == "tensorflow" and numbers(build.version) < (2, 1):
         why = "Before 2.1, the package `tensorflow` is the CPU build, and the GPU build is `tensorflow-gpu`."
     elif build.distribution in (None, "tensorflow", "tensorflow-gpu", "tf-nightly"):

@@ -56,7 +56,10 @@ def visibility(snapshot: Snapshot) -> Output:
     evidence = [_reading(entries, 0, total), f"Without it, the driver shows {counted(total, 'GPU')}." if proven else ""]
     owner = scheduler(snapshot)
     steps: list[Step]
-    if owner and not origins:
+    if place := snapshot.origins.get(VARIABLE):
+        evidence.append(f"It is set in {place}.")
+        steps = [ByHand(f"Correct or remove {VARIABLE} in {place}, then start it again.")]
+    elif owner and not origins:
         evidence.append(f"This is a {owner} job, and {owner} sets the variable to the GPUs that the job was given.")
         steps = [ByHand(f"Ask {owner} for a GPU. Do not change the variable: the other GPUs belong to other jobs.")]
     else:

@@ -27,6 +27,17 @@ JETSON = vary(
 )
 ROCM = vary(load("no-gpu"), build__is_cuda=False, build__is_rocm=True)
 XID = "NVRM: Xid (PCI:0000:00:{}): {}, pid=1"
+NARROW, WSL_DRIVER = load("healthy-on-four-lanes"), load("wsl-with-linux-driver")
+PASCAL_WITHOUT_MODULE = vary(load("secure-boot"), cards=(PciDevice("0000:00:10.0", 0x1C03, None),))
+FENCED = vary(
+    HEALTHY,
+    driver__init=CudaInit(100),
+    kernel__nodes=tuple(replace(each, accessible=False) for each in HEALTHY.kernel.nodes),
+)
+
+
+def wedged(*lines):
+    return vary(load("driver-wedged"), health__kernel_log=lines)
 
 
 def with_nvml(snapshot=HEALTHY, **changes):
@@ -45,7 +56,17 @@ CASES = [
     ("gpu-xid", "warning", logged(XID.format(10, 48)), logged(XID.format(10, 31), XID.format(77, 48))),
     ("gpu-ecc-errors", "warning", with_nvml(ecc_errors=2), with_nvml(ecc_errors=0)),
     ("gpu-throttled", "warning", with_nvml(throttle_reasons=0x40), with_nvml(throttle_reasons=0x5)),
-    ("pcie-link-narrow", "warning", load("healthy-on-four-lanes"), HEALTHY),
+    ("pcie-link-narrow", "warning", NARROW, HEALTHY),
+    ("pcie-link-narrow", "warning", NARROW, vary(NARROW, machine__cloud="ec2")),
+    ("gpu-powered-off-or-lost", "error", wedged(XID.format(10, 79)), wedged(XID.format(77, 79))),
+    (
+        "kernel-module-flavour",
+        "error",
+        vary(PASCAL_WITHOUT_MODULE, health__kernel_log=("NVRM: installed in this system is not supported by open",)),
+        PASCAL_WITHOUT_MODULE,
+    ),
+    ("wsl-no-gpu-passthrough", "error", vary(WSL_DRIVER, inventory__copies=()), WSL_DRIVER),
+    ("slurm-no-gpu-allocated", "error", vary(FENCED, machine__has_slurm=True), FENCED),
     ("gpu-compute-prohibited", "error", load("compute-prohibited"), with_nvml(compute_mode=3)),
     (
         "gpu-memory-exhausted",
@@ -153,6 +174,14 @@ def test_a_fault_and_its_quiet_neighbour(id, severity, faulty, neighbour):
         (vary(JETSON, driver__init=CudaInit(803)), "JetPack"),
         (vary(load("plain-pip-install"), machine__tegra=True), "nvidia-jetpack"),
         (load("windows-off-path"), "$env:PATH = 'C:\\Program Files"),
+        (vary(load("windows-off-path"), interpreter__is_store=True), "os.add_dll_directory("),
+        (with_gpu(WINDOWS, capability="12.0"), "WSL2"),
+        (with_variables(load("no-gpu"), PBS_JOBID="7"), "Ask PBS for a GPU"),
+        (vary(load("container-without-gpus"), cards=()), "make sure that the host has"),
+        (vary(load("container-without-compute"), machine__container="kubernetes"), "pod spec"),
+        (vary(load("ec2-without-gpu"), machine__instance_type="g5.xlarge"), "other hardware"),
+        (vary(load("compute-prohibited"), machine__wsl=2), "-c DEFAULT"),
+        (vary(load("maxwell-on-2-22"), machine__architecture="aarch64"), "NGC"),
     ],
 )
 def test_the_advice_is_for_where_the_user_has_to_act(snapshot, said):

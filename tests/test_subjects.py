@@ -7,6 +7,8 @@ import sys
 import pytest
 from recorded import diagnose, load, vary
 
+WAIT = "print(flush=True); input()"
+
 
 @pytest.fixture
 def terminal(gpu_patient):
@@ -23,10 +25,10 @@ def terminal(gpu_patient):
 def start():
     processes = []
 
-    def started(python, environment):
-        code = "print(flush=True); input()"
+    def started(python, environment, *arguments, **options):
+        command = [python, *(arguments or ("-c", WAIT))]
         processes.append(
-            subprocess.Popen([python, "-c", code], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
         )
         processes[-1].stdout.readline()
         return processes[-1].pid
@@ -53,6 +55,24 @@ def test_a_process_is_examined_with_its_own_variables(terminal, start):
     assert verdict(terminal, "--pid", pid) == ("ide-env-not-inherited", "differs from this terminal in LD_LIBRARY_PATH")
 
 
+def test_a_process_imports_from_its_scripts_folder(terminal, start, tmp_path):
+    (tmp_path / "tensorflow.py").write_text("")
+    for folder in (tmp_path, terminal.home):
+        (folder / "train.py").write_text(WAIT)
+
+    def cause(*arguments, cwd):
+        return verdict(terminal, "--pid", start(terminal.python, terminal.variables, *arguments, cwd=cwd))[0]
+
+    assert cause("-uW", "ignore", "../train.py", cwd=terminal.home) == "tensorflow-shadowed"
+    assert cause("home/train.py", cwd=tmp_path) is None
+    assert cause("-I", "train.py", cwd=tmp_path) is None
+
+
+def test_a_variable_that_does_not_explain_the_fault_is_not_blamed(terminal, start):
+    pid = start(terminal.python, {**terminal.variables, "CUDA_VISIBLE_DEVICES": "", "XLA_FLAGS": "--x"})
+    assert verdict(terminal, "--pid", pid)[0] == "cuda-visible-devices"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_kernel_gets_its_kernelspecs_variables(terminal, encoding):
     add_kernel(terminal, "CPU", {"argv": [str(terminal.python)], "env": {"CUDA_VISIBLE_DEVICES": "-1"}}, encoding)
@@ -60,6 +80,7 @@ def test_a_kernel_gets_its_kernelspecs_variables(terminal, encoding):
         "cuda-visible-devices",
         "differs from this terminal in CUDA_VISIBLE_DEVICES",
     )
+    assert "kernel.json" in terminal.run("--quick", "--kernel", "cpu").stdout
 
 
 def test_a_kernel_of_another_python(terminal, tmp_path):
@@ -80,14 +101,16 @@ def test_tensorflow_in_another_environment_is_pointed_out(patient):
     [
         (["--pid", "4194305"], "no such process"),
         (["--pid", "-3"], "no such process"),
-        (["--kernel", "nope"], "Found: broken, shell"),
+        (["--kernel", "nope"], "Found: bad-env, broken, shell"),
         (["--kernel", "broken"], "no `argv`"),
+        (["--kernel", "bad-env"], "cannot be a variable"),
         (["--kernel", "shell"], "not a Python"),
         (["--kernel", "x", "--pid", "1"], "only one of"),
     ],
 )
 def test_bad_subjects_get_one_line(patient, arguments, said):
     add_kernel(patient, "broken", [])
+    add_kernel(patient, "bad-env", {"argv": ["python"], "env": {"A=B": ""}})
     add_kernel(patient, "shell", {"argv": ["bash"]})
     result = patient.run(*arguments)
     assert (result.returncode, result.stderr.count("\n"), said in result.stderr) == (2, 1, True)
@@ -97,6 +120,7 @@ def test_diagnose_knows_that_a_cell_is_too_late_and_loads_nothing_itself(termina
     code = f"""
 import os, sys, tfdoctor
 sys.executable = {str(terminal.python)!r}
+sys.path.insert(0, {str(terminal.site)!r})
 os.environ["LD_LIBRARY_PATH"] += ":{terminal.home}/cuda"
 diagnosis = tfdoctor.diagnose()
 print(diagnosis.verdict.cause, "comes too late" in diagnosis._repr_html_())

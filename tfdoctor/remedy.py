@@ -33,6 +33,7 @@ class ExposeLibraries:
     files: tuple[str, ...]  # dependencies first
     folders: tuple[str, ...]  # what LD_LIBRARY_PATH would need to the same effect
     links: tuple[tuple[str, str], ...] = ()  # and the files that would need a link under their soname
+    by_path: bool = True  # False where this Python would ignore the variable
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,9 @@ def without_gpu(machine: Machine) -> tuple[str, ByHand] | None:
     if machine.cloud not in NAMES:
         return None
     kind = f" ({machine.instance_type})" if machine.instance_type else ""
+    if re.match(r"(?!g4ad)(gr?|p)\d", machine.instance_type or ""):
+        step = ByHand("Stop and start the instance, which moves it to other hardware. If that fails, tell AWS.")
+        return f"This EC2 instance{kind} should have an NVIDIA GPU, and shows none.", step
     other = re.match(r"g4ad|inf\d|trn\d|dl\d|f\d|vt\d", machine.instance_type or "")
     has = "has an accelerator that is not NVIDIA's" if other else "has no GPU"
     return f"This {NAMES[machine.cloud]} instance{kind} {has}, so TensorFlow runs on the CPU.", ByHand(

@@ -201,4 +201,6 @@ def reboot(snapshot: Snapshot, summary: str) -> Remedy:
 
 def as_root(snapshot: Snapshot, summary: str, *commands: Command) -> Remedy:
     task = "run `" + "` and `".join(" ".join(command) for command in commands) + "`"
+    if known(snapshot.machine).wsl and commands[0][0] == "nvidia-smi":
+        return Remedy(summary, (ByHand(f"On Windows, as an administrator, {task}."),))
     return on_the_host(snapshot, summary, [RunAsRoot(commands)], task)

@@ -12,6 +12,7 @@ from ..common import (
     conda_tensorflow,
     driver_version,
     gpu_phrase,
+    is_macos,
     is_windows,
     package,
     short,
@@ -36,6 +37,8 @@ def cudnn_ceiling(snapshot: Snapshot) -> str | None:
 def install_tensorflow(snapshot: Snapshot, keep: str | None = None, remove: Sequence[str] = ()) -> Remedy:
     """A GPU build for this host: at the version `keep` where that fits, else the newest that does."""
     interpreter = known(snapshot.interpreter)
+    if elsewhere := _without_cuda_wheels(snapshot):
+        return elsewhere
     if is_windows(snapshot):
         old = keep and knowledge.behaves("has_cuda_on_windows", keep)
         return _by_hand(snapshot, keep, []) if old else both_ways_out(snapshot)
@@ -64,6 +67,22 @@ def install_tensorflow(snapshot: Snapshot, keep: str | None = None, remove: Sequ
     restore = [f"tensorflow=={version}"] if others else []
     remedy = change_packages(snapshot, summary, specs, remove=others, reinstall=restore, download=ALL_OF_CUDA)
     return _with_what_follows(snapshot, remedy, version)
+
+
+def _without_cuda_wheels(snapshot: Snapshot) -> Remedy | None:
+    machine, interpreter = or_none(snapshot.machine), known(snapshot.interpreter)
+    if is_macos(snapshot):
+        oldest, newest = knowledge.offers()[0].pythons
+        step = ByHand(f"Make a new environment with Python {oldest} to {newest}, and install `tensorflow` there.")
+        if numbers(oldest) <= numbers(interpreter.version)[:2] <= numbers(newest):
+            pip = (interpreter.executable, "-m", "pip", "install", "tensorflow")
+            step = ByHand("macOS has no CUDA. Install it, then run tfdoctor again:", (pip,))
+        return Remedy("Install TensorFlow", (step,))
+    if machine and machine.architecture == "aarch64":
+        source = "NVIDIA's wheel for your JetPack release" if machine.tegra else "NVIDIA's NGC TensorFlow container"
+        text = f"Use {source}, or build from source. The `and-cuda` extra adds no GPU code to an Arm wheel."
+        return Remedy("Use a CUDA build for Arm", (ByHand(text),))
+    return None
 
 
 def _with_what_follows(snapshot: Snapshot, remedy: Remedy, version: str) -> Remedy:

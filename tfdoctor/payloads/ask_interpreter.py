@@ -82,8 +82,8 @@ def main(request, emit):
     site = sys.modules.get("site")
     path = [entry for entry in sys.path if entry]
     # As for `python -c`, a notebook, or a script in this folder.
-    if request["working_directory"] and not getattr(sys.flags, "safe_path", False):
-        sys.path.insert(0, request["working_directory"])
+    if request["first_folder"] and not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, request["first_folder"])
     from_here = {name: locate(name) for name in ["tensorflow"] + request["modules"]}
     sys.path[:] = path
     modules = {name: locate(name) for name in request["modules"]}

@@ -73,7 +73,7 @@ def main():
     if os.environ.get("TFDOCTOR_REHEARSED_HOOK"):
         __import__(os.environ["TFDOCTOR_REHEARSED_HOOK"])  # as the .pth file of a fix would
     here = os.path.dirname(os.path.realpath(__file__))
-    others = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    others = [entry for entry in request["import_path"] or sys.path if os.path.realpath(entry) != here]
     sys.path[:] = [here] + others
     payload = __import__(sys.argv[1])
     sys.path[:] = others

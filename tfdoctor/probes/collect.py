@@ -42,9 +42,10 @@ def collect(
 ) -> Snapshot:
     """Without `stages`, TensorFlow is never imported."""
     progress("Asking the interpreter")
+    runner.import_path = target.import_path
     interpreter, variables = probe_interpreter(runner, target)
     runner.environment.update(variables)  # later children start the interpreter itself, not a wrapper around it
-    snapshot = Snapshot(runner.timeout, variables, interpreter=interpreter)
+    snapshot = Snapshot(runner.timeout, variables, interpreter=interpreter, origins=target.origins)
     if not sys.platform.startswith(("linux", "win32", "darwin")):
         return _all_unknown(snapshot, Unknown(f"tfdoctor knows nothing of {sys.platform}"))
     machine = runner.start(

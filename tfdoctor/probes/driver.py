@@ -55,7 +55,7 @@ def probe_nvml(runner: Runner, libnvml: Library, job: int | None) -> Nvml:
     """`job` is the examined process, whose memory is no fault."""
     if libnvml.path is None or libnvml.damage:
         return Nvml(LIBRARY_NOT_FOUND, libnvml.damage or f"{libnvml.name} is not found")
-    request = {"path": libnvml.path, "job": job}
+    request = {"path": libnvml.path, "job": job, "import_path": [entry for entry in sys.path if entry]}
     # This payload runs in the doctor's own Python, for pynvml, so the patient's settings must not reach it.
     run = runner.payload(
         sys.executable,

@@ -5,14 +5,15 @@ import os
 import re
 from collections.abc import Mapping
 
-from tfdoctor.probes.files import list_folder, read_text, unique_files
+from tfdoctor.probes.files import WINDOWS, list_folder, read_text, unique_files
 from tfdoctor.probes.packages import normalise
 from tfdoctor.snapshot.python import Interpreter, Package
 
 HOME_PATTERNS = (
     *("*", ".venv*", ".virtualenvs/*", "envs/*", "venvs/*", ".pyenv/versions/*"),
-    *(".conda/envs/*", "*conda*/envs/*", "*forge*/envs/*", "*mamba*/envs/*", ".local"),
+    *(".conda/envs/*", "*conda*/envs/*", "*forge*/envs/*", "*mamba*/envs/*", ".local", "*/.venv", "*/venv"),
 )
+SYSTEM_PATTERNS = ("/opt/*conda*", "/opt/*conda*/envs/*", "/opt/*forge*/envs/*", "/opt/*venv*")
 MAX_PREFIXES = 300
 
 
@@ -30,12 +31,13 @@ def probe_other_tensorflows(interpreter: Interpreter, variables: Mapping[str, st
             if home
             for path in sorted(glob.glob(os.path.join(glob.escape(home), each)))[:50]
         ),
+        *(path for each in SYSTEM_PATTERNS for path in sorted(glob.glob(each))[:50]),
     ]
     own = {os.path.realpath(entry) for entry in interpreter.path}
     found = []
     for prefix in unique_files(filter(None, prefixes))[:MAX_PREFIXES]:
-        patterns = (os.path.join(glob.escape(prefix), each) for each in ("lib/python*/*-packages", "Lib/site-packages"))
-        for site in unique_files(path for each in patterns for path in glob.glob(each)):
+        pattern = os.path.join(glob.escape(prefix), "Lib/site-packages" if WINDOWS else "lib/python*/*-packages")
+        for site in unique_files(glob.glob(pattern)):
             names = () if os.path.realpath(site) in own else list_folder(site)
             matches = filter(None, (re.fullmatch(r"([^-]+)-([^-]+)\.dist-info", name) for name in names))
             packages = (Package(normalise(each[1]), each[2], prefix) for each in matches)

@@ -12,7 +12,8 @@ MODPROBE_FILES = ("/etc/modprobe.d/*.conf", "/lib/modprobe.d/*.conf")
 MAX_LOG_READS = 50000
 MAX_LOG_LINES = 20
 _ABOUT_THE_DRIVER = re.compile(
-    r"NVRM: (Xid|.*(fallen off|RmInitAdapter failed|Legacy|open kernel mod))|Loading of (unsigned )?module"
+    r"NVRM: (Xid|.*(fallen off|RmInitAdapter failed|Legacy|open kernel mod|not supported by open))"
+    r"|Loading of (unsigned )?module"
 )
 
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tfdoctor import knowledge
 from tfdoctor.codec import decode
@@ -36,6 +36,9 @@ class Target:
     environment: Mapping[str, str] | None = None  # where it is not the doctor's own
     working_directory: str | None = None
     pid: int | None = None
+    script_folder: str | None = None  # what heads sys.path, where that is not the working directory; "" for nothing
+    import_path: tuple[str, ...] | None = None  # a running Python's sys.path
+    origins: Mapping[str, str] = field(default_factory=dict)  # where a variable was set, if not in a terminal
 
 
 def choose_target(requested: str | None, environment: Mapping[str, str]) -> Target:
@@ -92,7 +95,8 @@ def probe_interpreter(runner: Runner, target: Target) -> tuple[Interpreter | Unk
     except OSError:
         working_directory = ""
     modules = ["pip", *knowledge.vital_modules().values()]
-    request = {"variables": VARIABLES, "modules": modules, "working_directory": working_directory}
+    first = working_directory if target.script_folder is None else target.script_folder
+    request = {"variables": VARIABLES, "modules": modules, "first_folder": first}
     try:
         run = runner.payload(target.executable, "ask_interpreter", request)
     except OSError as error:

@@ -38,7 +38,7 @@ def probe_machine(environment: Mapping[str, str]) -> Machine:
         distribution_like=tuple(distribution.get("ID_LIKE", "").split()),
         distribution_version=distribution.get("VERSION_ID", ""),
         container=_container(environment),
-        wsl=(1 if release.endswith("-Microsoft") else 2) if "microsoft" in release.lower() else None,
+        wsl=_wsl(release, environment),
         tegra=os.path.exists("/etc/nv_tegra_release"),
         has_avx="avx" in flags[1].split() if flags else None,
         has_slurm=on_path("sbatch"),
@@ -51,6 +51,14 @@ def probe_machine(environment: Mapping[str, str]) -> Machine:
         has_container_toolkit=any(map(on_path, ("nvidia-ctk", "nvidia-container-runtime-hook"))),
         cuda_modules=_cuda_modules(environment.get("MODULEPATH", "")),
     )
+
+
+def _wsl(release: str, environment: Mapping[str, str]) -> int | None:
+    if release.endswith("-Microsoft"):
+        return 1
+    # A kernel of the user's own making may have any name.
+    marked = "WSL_DISTRO_NAME" in environment or os.path.exists("/dev/dxg")
+    return 2 if "microsoft" in release.lower() or marked else None
 
 
 def read_cloud(root: str = "/sys/class/dmi/id") -> tuple[str | None, str | None]:

@@ -91,6 +91,7 @@ class Runner:
         self.stand_ins = stand_ins or {}  # in a rehearsal, the edited copy to read for each start-up file
         self.timeout = timeout
         self.environment = dict(os.environ if environment is None else environment)
+        self.import_path: Sequence[str] | None = None  # the payloads' sys.path, where it is not their own
         self.abandoned: list[str] = []
         self._children: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
@@ -111,7 +112,8 @@ class Runner:
         return Task(subject, work, deadlines * self.timeout + 3 * KILL_GRACE_SECONDS)
 
     def payload(self, python: str, name: str, request: Mapping[str, Any], **options: Any) -> ChildRun:
-        return self.run([python, "-B", LAUNCHER, name], request={**request, "doctor": os.getpid()}, **options)
+        whole = {"doctor": os.getpid(), "import_path": self.import_path, **request}
+        return self.run([python, "-B", LAUNCHER, name], request=whole, **options)
 
     def run(
         self,

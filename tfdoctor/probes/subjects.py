@@ -6,13 +6,13 @@ import re
 import shutil
 import string
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tfdoctor import sonames
 from tfdoctor.errors import InputError
 from tfdoctor.probes.files import WINDOWS, list_folder, read_bytes, read_text
-from tfdoctor.probes.interpreter import Target
+from tfdoctor.probes.interpreter import VARIABLES, Target
 
 _PYTHON = re.compile(r"python[\d.]*[a-z]?(\.exe)?", re.IGNORECASE)
 _JUPYTER_SERVER = re.compile(r"jupyter(-lab|-notebook|-server|hub-singleuser|lab)(\.exe|-script\.py)?")
@@ -53,7 +53,29 @@ def process_target(pid: int) -> Target:
         raise InputError(f"--pid {pid}: you may not read that process") from None
     if python is None:
         raise InputError(f"--pid {pid}: that is {os.path.basename(program)}, not a Python")
-    return Target(python, f"process {pid}", environment, folder, pid)
+    flags, script = _read_command_line(facts["cmdline"][1:])
+    if flags & {"E", "I"}:
+        environment = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
+    if flags & {"s", "I"}:
+        environment["PYTHONNOUSERSITE"] = "1"
+    first = os.path.dirname(os.path.realpath(os.path.join(folder, script))) if script else None
+    return Target(python, f"process {pid}", environment, folder, pid, "" if flags & {"P", "I"} else first)
+
+
+def _read_command_line(arguments: Sequence[str]) -> tuple[set[str], str | None]:
+    """Python's own one-letter flags, and the script if it runs one."""
+    flags: set[str] = set()
+    words = iter(arguments)
+    for word in words:
+        if not word.startswith("-"):
+            return flags, word
+        letters, valued, value = (*re.split("([cmWX])", word[1:], maxsplit=1), "", "")[:3]
+        flags.update(letters)
+        if valued in ("c", "m") or word == "-":
+            break
+        if valued and not value:
+            next(words, None)
+    return flags, None
 
 
 def _kernel_folders(environment: Mapping[str, str]) -> Iterator[str]:
@@ -113,6 +135,9 @@ def _read_kernelspec(name: str, environment: Mapping[str, str]) -> tuple[str, di
         raise InputError(f"{path} has no `argv` list")
     if not isinstance(spec.setdefault("env", {}), dict):
         raise InputError(f"{path}: `env` is not an object")
+    for key, value in spec["env"].items():
+        if not key or "=" in key or "\0" in f"{key}{value}":
+            raise InputError(f"{path}: {key!r} under `env` cannot be a variable")
     return path, spec
 
 
@@ -136,16 +161,24 @@ def kernel_target(name: str, environment: Mapping[str, str]) -> Target:
     if python is None:
         raise InputError(f"{path} names {program}, which does not exist")
     started = f"the Jupyter server, {server.chosen_because}," if server else "a Jupyter in this terminal"
-    return Target(python, f"the kernel {name}, as {started} would start it", merged)
+    return Target(
+        python,
+        f"the kernel {name}, as {started} would start it",
+        merged,
+        origins=dict.fromkeys(spec["env"].keys() & VARIABLES, path),
+    )
 
 
 def own_target() -> Target:
-    """The calling Python as the loader sees it: LD_LIBRARY_PATH as it was at the start, and what is loaded by now."""
+    """The calling Python as it stands: its sys.path, what it has loaded, and LD_LIBRARY_PATH as it was at the start."""
     environment = dict(os.environ)
-    if sys.platform == "linux" and (at_start := read_bytes("/proc/self/environ", 1 << 24)) is not None:
+    origins = {}
+    if sys.platform == "linux" and (at_start := read_bytes("/proc/self/environ", 1 << 24)):
         first = dict(entry.partition("=")[::2] for entry in os.fsdecode(at_start).split("\0"))
-        environment.pop("LD_LIBRARY_PATH", None)
-        environment.update({name: first[name] for name in ("LD_LIBRARY_PATH",) if name in first})
+        for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
+            environment.pop(name, None)
+            environment.update({name: first[name]} if name in first else {})
+        origins = {name: "this program" for name in VARIABLES if environment.get(name) != first.get(name)}
         # Later mappings lie lower, so this is roughly the order in which they were loaded.
         mapped = reversed([line.split(None, 5)[-1] for line in read_text("/proc/self/maps", 1 << 24).splitlines()])
         loaded = [
@@ -155,4 +188,6 @@ def own_target() -> Target:
         ]
         if loaded:
             environment["LD_PRELOAD"] = ":".join(filter(None, [first.get("LD_PRELOAD"), *loaded]))
-    return Target(sys.executable, "this running Python", environment, pid=os.getpid())
+    path = tuple(entry for entry in sys.path if entry and isinstance(entry, str))
+    here = None if "" in sys.path else ""
+    return Target(sys.executable, "this running Python", environment, None, os.getpid(), here, path, origins)

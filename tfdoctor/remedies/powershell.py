@@ -39,6 +39,9 @@ def command_line(argv: Iterable[str]) -> str:
 def commands(step: Step) -> list[str]:
     if isinstance(step, SetVariable):
         return [f"$env:{step.name} = {'$null' if step.value is None else literal(step.value)}"]
+    if isinstance(step, ExposeLibraries) and not step.by_path:
+        calls = "; ".join(f"os.add_dll_directory({folder!a})" for folder in step.folders)
+        return [f"# In your program, before TensorFlow is imported:  import os; {calls}"]
     if isinstance(step, ExposeLibraries):
         return [f"$env:PATH = {literal(';'.join(step.folders) + ';')} + $env:PATH"]
     if isinstance(step, SetXlaRoot):

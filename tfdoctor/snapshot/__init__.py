@@ -38,5 +38,6 @@ class Snapshot:
     execution: Execution | Unknown = NOT_COLLECTED
     other_tensorflows: tuple[Package, ...] = ()  # looked for only where this Python has none
     terminal: Terminal | None = None
+    origins: Mapping[str, str] = field(default_factory=dict)  # variables set by a kernelspec or by the program itself
     late_library_path: str | None = None  # set from inside the running Python
     abandoned: tuple[str, ...] = ()  # children that outlived SIGKILL
