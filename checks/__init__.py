@@ -10,6 +10,7 @@ from .libraries import libraries
 from .memory import memory
 from .placement import placement
 from .process import process
+from .requirements import requirements
 from .search_paths import search_paths
 from .tensorflow import tensorflow
 from .toolkit import toolkit
@@ -27,6 +28,7 @@ CHECKS = (
     toolkit,
     memory,
     health,
+    requirements,
     placement,
     kernels,
     benchmark,

@@ -16,8 +16,10 @@ from tfdoctor.plugin import (
     Snapshot,
     Stage,
     Summary,
+    available_bytes,
     check,
     known,
+    may_be_held_by_a_rank,
     nvml_view,
     visible_gpus,
 )
@@ -39,10 +41,15 @@ def memory(snapshot: Snapshot) -> Output:
         raise Skip("NVML does not report the free memory")
     least, most = (size(choose(each.free_bytes or 0 for each in devices)) for choose in (min, max))
     amount = least if least == most else f"{least} to {most}"
-    yield Summary(f"{amount} free" + (" on each GPU" if len(devices) > 1 else ""), _holders(devices))
+    yield Summary(f"{amount} free" + (" on each GPU" if len(devices) > 1 else ""), holders(devices))
 
-    full = [each for each in devices if _available(each) < MINIMUM_FREE_BYTES]
-    if len(full) == len(devices):
+    full = [each for each in devices if available_bytes(each) < MINIMUM_FREE_BYTES]
+    if len(full) == len(devices) and all(may_be_held_by_a_rank(snapshot, each) for each in full):
+        title = (
+            f"Only {most} of GPU memory is free. The holder cannot be seen from here, and may be a rank of this job."
+        )
+        yield Finding("gpu-memory-exhausted", WARNING, title, holders(full))
+    elif len(full) == len(devices):
         title = f"The GPU's memory is taken: {most} is free, too little for TensorFlow to start."
         text = (
             "Wait for those processes, or end them if they are yours. An idle notebook kernel keeps all that it took."
@@ -51,24 +58,18 @@ def memory(snapshot: Snapshot) -> Output:
             "gpu-memory-exhausted",
             ERROR,
             title,
-            _holders(full),
+            holders(full),
             Remedy("Free the memory", (ByHand(text),)),
             Stage.PLACEMENT,
         )
     elif full:
         title = f"{len(full)} of {len(devices)} GPUs are full. Choose among the others with CUDA_VISIBLE_DEVICES."
-        yield Finding("gpu-memory-exhausted", INFO, title, _holders(full))
-    elif all(_available(each) < LOW_SHARE * (each.total_bytes or 0) for each in devices):
-        yield Finding("gpu-memory-exhausted", WARNING, f"Only {most} of GPU memory is free.", _holders(devices))
+        yield Finding("gpu-memory-exhausted", INFO, title, holders(full))
+    elif all(available_bytes(each) < LOW_SHARE * (each.total_bytes or 0) for each in devices):
+        yield Finding("gpu-memory-exhausted", WARNING, f"Only {most} of GPU memory is free.", holders(devices))
 
 
-def _available(device: NvmlDevice) -> int:
-    """What this job itself holds is not lost to it."""
-    own = [each.used_bytes for each in device.processes if each.own_job]
-    return (device.total_bytes or 0) if None in own else (device.free_bytes or 0) + sum(filter(None, own))
-
-
-def _holders(devices: Sequence[NvmlDevice]) -> list[str]:
+def holders(devices: Sequence[NvmlDevice]) -> list[str]:
     lines = []
     for device in devices:
         lines.append(f"GPU {device.index}: {size(device.free_bytes or 0)} of {size(device.total_bytes or 0)} free.")

@@ -6,14 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfdoctor.codec import decode
-from tfdoctor.diagnosis import Selection, judge
+from tfdoctor.diagnosis import judge
 from tfdoctor.facts import Unknown
 from tfdoctor.registry import load_registry
 from tfdoctor.remedies.commands import commands
 from tfdoctor.remedies.hook import current_hook
 from tfdoctor.remedies.plan import Plan, cures_for
+from tfdoctor.selection import Selection
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.python import Package
+from tfdoctor.testing import vary
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -28,14 +30,6 @@ REGISTRY = load_registry()
 
 def load(name):
     return decode(Snapshot, json.loads((FIXTURES / f"snapshots/{name}.json").read_text()))
-
-
-def vary(record, **changes):
-    """A copy with nested fields changed: vary(snapshot, driver__init__code=100)."""
-    for path, value in changes.items():
-        name, _, rest = path.partition("__")
-        record = replace(record, **{name: vary(getattr(record, name), **{rest: value}) if rest else value})
-    return record
 
 
 def with_variables(snapshot, **variables):

@@ -3,10 +3,12 @@ from dataclasses import replace
 import pytest
 from recorded import REGISTRY, diagnose, finding, load, severities, vary
 
-from tfdoctor.diagnosis import CheckStatus, Selection, Status, judge
-from tfdoctor.finding import Finding, Severity
+from tfdoctor.diagnosis import CheckStatus, Status, judge
+from tfdoctor.finding import Finding
 from tfdoctor.registry import Registry, check
 from tfdoctor.report import document, terminal
+from tfdoctor.selection import Selection
+from tfdoctor.severity import Severity
 from tfdoctor.snapshot.execution import Execution, ListedGpu, Outcome, Stage, StageResult, Timing
 
 

@@ -5,15 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from tfdoctor import knowledge
-from tfdoctor.errors import reject_unknown
-from tfdoctor.facts import Undetermined, or_none
-from tfdoctor.finding import Finding, Severity, Summary
+from tfdoctor.facts import Undetermined, Unknown, or_none
+from tfdoctor.finding import Finding, Summary
 from tfdoctor.prediction import observed_gpu_count, predicted_gpu_count
 from tfdoctor.registry import Check, Registry, Skip
+from tfdoctor.selection import Selection
+from tfdoctor.severity import Severity
 from tfdoctor.snapshot import Snapshot
-from tfdoctor.snapshot.execution import Execution, Outcome, Stage
-
-_HIDES_GPUS = (Stage.IMPORT, Stage.LISTING)
+from tfdoctor.snapshot.execution import SETUP_STAGES, Execution, Outcome, Stage
 
 
 class Status(str, enum.Enum):
@@ -49,29 +48,6 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Selection:
-    quick: bool = False
-    only: Collection[str] = ()
-    skip: Collection[str] = ()
-    ignore: Collection[str] = ()
-    stop_at_listing: bool = False  # import TensorFlow and list its GPUs, and run no op
-
-    def validate(self, registry: Registry) -> None:
-        reject_unknown("check", [*self.only, *self.skip], registry.names)
-        # A plugin that declares no ids may emit any.
-        if all(each.ids for each in registry.checks):
-            reject_unknown("finding", self.ignore, {id for each in registry.checks for id in each.ids})
-
-    def leaves_out(self, name: str) -> bool:
-        return name in self.skip or bool(self.only and name not in self.only)
-
-    def stages(self, registry: Registry) -> set[Stage]:
-        chosen = [each for each in registry.checks if not self.leaves_out(each.name)]
-        stages = set() if self.quick else {stage for each in chosen for stage in each.stages}
-        return stages & set(_HIDES_GPUS) if self.stop_at_listing else stages
-
-
-@dataclass(frozen=True)
 class Diagnosis:
     verdict: Verdict
     findings: tuple[Finding, ...]  # the cause first
@@ -91,8 +67,7 @@ class Diagnosis:
         return to_html(render(self, 110))
 
     def exit_code(self, fail_on: Severity = Severity.ERROR) -> int:
-        failing = list(Severity)[: list(Severity).index(fail_on) + 1]
-        if any(finding.severity in failing for finding in self.findings):
+        if any(finding.severity.reaches(fail_on) for finding in self.findings):
             return 1
         return 3 if self.verdict.status is Status.UNKNOWN else 0
 
@@ -138,6 +113,17 @@ def judge(snapshot: Snapshot, registry: Registry, selection: Selection | None = 
     return Diagnosis(verdict, tuple(kept), tuple(results), snapshot, ignored)
 
 
+def rejudge(
+    snapshot: Snapshot, registry: Registry, ignore: Collection[str] = (), skip: Collection[str] = ()
+) -> Diagnosis:
+    """Today's checks on a stored snapshot, less those whose stages were not run when it was taken."""
+    quick = not snapshot.stages and isinstance(snapshot.execution, Unknown)
+    unrun = [each.name for each in registry.checks if snapshot.stages and not set(each.stages) <= set(snapshot.stages)]
+    selection = Selection(quick, skip=[*skip, *unrun], ignore=ignore)
+    selection.validate(registry)
+    return judge(snapshot, registry, selection)
+
+
 def _run(each: Check, snapshot: Snapshot, selection: Selection) -> tuple[CheckResult, list[Finding]]:
     result = CheckResult(each.name, each.title, CheckStatus.SKIPPED)
     if selection.leaves_out(each.name):
@@ -181,7 +167,7 @@ def _confronted(finding: Finding, execution: Execution) -> Finding:
         return finding
     if finding.breaks is Stage.LISTING and not execution.gpus:
         return finding
-    if finding.breaks not in _HIDES_GPUS and execution.busy:
+    if finding.breaks not in SETUP_STAGES and execution.busy:
         return finding
     note = f"Predicted to fail at the {finding.breaks.value} stage, but real TensorFlow passed it. TensorFlow is right."
     return replace(finding, severity=Severity.WARNING, evidence=(note, *finding.evidence), breaks=None, remedy=None)
@@ -196,10 +182,10 @@ def _tie_symptoms(findings: list[Finding]) -> list[Finding]:
             return False
         if cause.id == symptom.id or cause.breaks is symptom.seen_at:
             return True
-        if cause.breaks in _HIDES_GPUS:
-            return symptom.seen_at in _HIDES_GPUS and cause.breaks is Stage.IMPORT
+        if cause.breaks in SETUP_STAGES:
+            return symptom.seen_at in SETUP_STAGES and cause.breaks is Stage.IMPORT
         is_general = cause.breaks in (Stage.PLACEMENT, Stage.ELEMENTWISE)
-        return is_general and symptom.seen_at not in _HIDES_GPUS and symptom.id != "wrong-result"
+        return is_general and symptom.seen_at not in SETUP_STAGES and symptom.id != "wrong-result"
 
     tied = []
     for finding in findings:

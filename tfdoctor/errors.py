@@ -1,17 +1,35 @@
-"""Errors that reach the user as one line."""
+"""Errors that reach the user as one line, and the one that stops a job."""
 
-from collections.abc import Collection, Iterable
+TYPE_CHECKING = False  # `import tfdoctor` loads this file, and must stay cheap
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable
+
+    from tfdoctor.diagnosis import Diagnosis
 
 
 class InputError(Exception):
     """Wrong usage or unreadable input. The command line prints it and exits 2."""
 
 
-def reject_unknown(kind: str, given: Iterable[str], valid: Collection[str]) -> None:
+class PreflightError(RuntimeError):
+    """The host is not ready. The message gives the cause and the fix."""
+
+    def __init__(self, message: str, diagnosis: "Diagnosis") -> None:
+        super().__init__(message, diagnosis)  # both, so that it can be pickled back from a worker
+        self.diagnosis = diagnosis
+        self.cause = diagnosis.verdict.cause  # None where tfdoctor could not tell
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def reject_unknown(
+    kind: str, given: "Iterable[str]", valid: "Collection[str]", listing: str = "`tfdoctor checks -v` lists them."
+) -> None:
     for name in given:
         if name not in valid:
             from difflib import get_close_matches
 
             nearest = get_close_matches(name, valid, n=1)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else "`tfdoctor checks -v` lists them."
+            hint = f"Did you mean {nearest[0]!r}?" if nearest else listing
             raise InputError(f"no {kind} is called {name!r}. {hint}")

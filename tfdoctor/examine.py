@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tfdoctor.diagnosis import Diagnosis, Selection, judge
+from tfdoctor.diagnosis import Diagnosis, judge
 from tfdoctor.errors import InputError
 from tfdoctor.facts import or_none
 from tfdoctor.prediction import driver_is_wedged, predicted_gpu_count
@@ -12,10 +12,11 @@ from tfdoctor.probes.collect import Progress, collect
 from tfdoctor.probes.interpreter import Target, choose_target
 from tfdoctor.probes.runner import Runner
 from tfdoctor.registry import load_registry
+from tfdoctor.selection import Selection
+from tfdoctor.settings import DEFAULT_TIMEOUT
 from tfdoctor.snapshot import Snapshot
+from tfdoctor.snapshot.execution import Requirements
 from tfdoctor.snapshot.python import Terminal
-
-DEFAULT_TIMEOUT = 20.0
 
 
 def find_target(python: str | None = None, pid: int | None = None, kernel: str | None = None) -> Target:
@@ -35,6 +36,7 @@ def examine(
     timeout: float = DEFAULT_TIMEOUT,
     cpu_fallback: bool = False,
     compare: bool = False,
+    requirements: Requirements | None = None,
     stand_ins: Mapping[str, str] | None = None,
     progress: Progress = lambda _: None,
 ) -> Diagnosis:
@@ -42,7 +44,8 @@ def examine(
     registry = load_registry()
     selection.validate(registry)
     with Runner(timeout, target.environment, stand_ins) as runner:
-        snapshot = collect(runner, target, selection.stages(registry), cpu_fallback, progress)
+        snapshot = collect(runner, target, selection.stages(registry), cpu_fallback, progress, registry.probes)
+    snapshot = replace(snapshot, requirements=requirements)
     if compare and not driver_is_wedged(snapshot):
         progress("Comparing with this terminal")
         snapshot = replace(snapshot, terminal=_look_at_terminal(timeout))

@@ -1,17 +1,11 @@
 """What a check has to say."""
 
-import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfdoctor.remedy import Remedy
+from tfdoctor.severity import Severity
 from tfdoctor.snapshot.execution import Stage
-
-
-class Severity(str, enum.Enum):
-    ERROR = "error"  # GPU work will fail
-    WARNING = "warning"
-    INFO = "info"
 
 
 @dataclass(frozen=True)

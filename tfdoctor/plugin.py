@@ -1,18 +1,23 @@
 """The API that checks are written against, the built-in ones included."""
 
 from tfdoctor import knowledge, paths, sonames
+from tfdoctor.explanation import Explanation
 from tfdoctor.facts import Undetermined, Unknown, known, or_none
-from tfdoctor.finding import Finding, Severity, Summary
+from tfdoctor.finding import Finding, Summary
 from tfdoctor.prediction import (
     MINIMUM_FREE_BYTES,
+    available_bytes,
     driver_is_wedged,
     listable_gpus,
+    may_be_held_by_a_rank,
     nvml_view,
+    observed_gpu_count,
     predicted_gpu_count,
+    ranks_hold_gpus,
     visible_gpus,
     why_ignored,
 )
-from tfdoctor.registry import Check, Output, Skip, check
+from tfdoctor.registry import Check, Host, Output, Probe, Skip, check, probe
 from tfdoctor.remedy import (
     MENDED_MARK,
     ByHand,
@@ -27,9 +32,10 @@ from tfdoctor.remedy import (
     WriteAsRoot,
     installer_commands,
 )
+from tfdoctor.severity import Severity
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.cuda import Copy, Cudnn, CudnnCopy, Library, Tool, Toolkit, Toolkits
-from tfdoctor.snapshot.execution import KERNEL_STAGES, Execution, Outcome, Stage, StageResult
+from tfdoctor.snapshot.execution import KERNEL_STAGES, Execution, Outcome, Requirements, Stage, StageResult
 from tfdoctor.snapshot.host import (
     CudaDevice,
     CudaInit,
@@ -40,6 +46,7 @@ from tfdoctor.snapshot.host import (
     Machine,
     NvmlDevice,
     PciDevice,
+    ProgramRun,
 )
 from tfdoctor.snapshot.python import Build, Interpreter, Package, Terminal
 from tfdoctor.snapshot.shell import Assignment, PathEntry
@@ -67,11 +74,13 @@ __all__ = [
     "Driver",
     "EditLine",
     "Execution",
+    "Explanation",
     "ExposeLibraries",
     "Figure",
     "Finding",
     "GpuProcess",
     "Health",
+    "Host",
     "InstallPackages",
     "Interpreter",
     "Kernel",
@@ -83,7 +92,10 @@ __all__ = [
     "Package",
     "PathEntry",
     "PciDevice",
+    "Probe",
+    "ProgramRun",
     "Remedy",
+    "Requirements",
     "RunAsRoot",
     "SetVariable",
     "SetXlaRoot",
@@ -101,6 +113,7 @@ __all__ = [
     "Undetermined",
     "Unknown",
     "WriteAsRoot",
+    "available_bytes",
     "check",
     "dotted",
     "driver_is_wedged",
@@ -109,11 +122,15 @@ __all__ = [
     "knowledge",
     "known",
     "listable_gpus",
+    "may_be_held_by_a_rank",
     "numbers",
     "nvml_view",
+    "observed_gpu_count",
     "or_none",
     "paths",
     "predicted_gpu_count",
+    "probe",
+    "ranks_hold_gpus",
     "sonames",
     "visible_gpus",
     "why_ignored",

@@ -10,6 +10,7 @@ from tfdoctor.versions import numbers
 
 # A CUDA context alone takes about this much.
 MINIMUM_FREE_BYTES = 300 << 20
+RANKS_ON_THIS_NODE = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "HOROVOD_LOCAL_SIZE")
 
 
 def visible_gpus(snapshot: Snapshot) -> tuple[CudaDevice, ...]:
@@ -25,6 +26,26 @@ def nvml_view(snapshot: Snapshot, gpu: CudaDevice) -> NvmlDevice | None:
     by_uuid = [device for device in devices if gpu.uuid and device.uuid == gpu.uuid]
     by_bus = [device for device in devices if gpu.bus_id and device.bus_id == gpu.bus_id]
     return next(iter(by_uuid or by_bus), None)
+
+
+def available_bytes(device: NvmlDevice) -> int:
+    """What this job itself holds is not lost to it."""
+    own = [each.used_bytes for each in device.processes if each.own_job]
+    return (device.total_bytes or 0) if None in own else (device.free_bytes or 0) + sum(filter(None, own))
+
+
+def ranks_hold_gpus(snapshot: Snapshot) -> bool:
+    """Whether this job is already at work on one of its GPUs, where a benchmark would disturb it and be disturbed."""
+    views = (nvml_view(snapshot, gpu) for gpu in visible_gpus(snapshot))
+    return any(
+        each.own_job or may_be_held_by_a_rank(snapshot, view) for view in views if view for each in view.processes
+    )
+
+
+def may_be_held_by_a_rank(snapshot: Snapshot, device: NvmlDevice) -> bool:
+    """In a container NVML gives the host's process numbers, so a job cannot recognise its own ranks."""
+    ranks = max(numbers(snapshot.variables.get(name)) for name in RANKS_ON_THIS_NODE)
+    return ranks > (1,) and all(each.name is None for each in device.processes)
 
 
 def why_ignored(snapshot: Snapshot, build: Build, gpu: CudaDevice) -> str | None:

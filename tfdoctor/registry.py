@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
+from tfdoctor.explanation import Explanation
+from tfdoctor.facts import known
 from tfdoctor.finding import Finding, Summary
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.execution import Stage
+from tfdoctor.snapshot.host import ProgramRun
 
 ENTRY_POINT_GROUP = "tfdoctor.checks"
 BUILT_IN_MODULE = "tfdoctor_checks"
 
+T = TypeVar("T")
 Output = Iterator[Finding | Summary]
 Judge = Callable[[Snapshot], Iterable[Finding | Summary] | None]
 
@@ -31,10 +36,35 @@ class Check:
     stages: tuple[Stage, ...] = ()  # what it needs real TensorFlow to run; such a check is left out of --quick
 
 
+class Host(Protocol):
+    """What a plugin's probe reaches the host through."""
+
+    @property
+    def python(self) -> str: ...
+
+    def read_text(self, path: str) -> str | None: ...
+
+    def run(self, *argv: str) -> ProgramRun: ...
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    collect: Callable[[Host], object]
+
+    def read(self, snapshot: Snapshot) -> Any:
+        """What it returned on the examined host. This ends the calling check where there is no such fact."""
+        if self.name not in snapshot.plugins:
+            raise Skip(f"the probe {self.name} was not installed where this snapshot was taken")
+        return known(snapshot.plugins[self.name])
+
+
 @dataclass(frozen=True)
 class Registry:
     checks: tuple[Check, ...]
     failures: Mapping[str, str] = field(default_factory=dict)  # plugins that did not load, with the error
+    probes: tuple[Probe, ...] = ()
+    explanations: tuple[Explanation, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -53,23 +83,39 @@ def check(
     return decorate
 
 
+def probe(name: str) -> Callable[[Callable[[Host], object]], Probe]:
+    """Make a probe of a function from a `Host` to JSON values, which go into the snapshot."""
+    return lambda collect: Probe(name, collect)
+
+
 def load_registry() -> Registry:
     from importlib.metadata import entry_points
 
-    checks: dict[str, Check] = {}
+    parts: dict[tuple[type, str], Any] = {}
     failures = {}
     points = entry_points(group=ENTRY_POINT_GROUP)
     for point in sorted(points, key=lambda point: (point.module != BUILT_IN_MODULE, point.name)):
         try:
-            loaded = point.load()
-            for each in loaded if isinstance(loaded, list | tuple) else [loaded]:
-                if not isinstance(each, Check):
-                    raise TypeError("it is neither a check nor a list of checks")
-                if checks.setdefault(each.name, each) is not each:
-                    raise ValueError(f"there already is a check called {each.name!r}")
+            parts = _with_parts(parts, point.load())
         except (Exception, SystemExit) as error:
             failures[point.name] = f"the plugin {point.value} did not load: {type(error).__name__}: {error}"
     if not any(point.module == BUILT_IN_MODULE for point in points):
         failures["builtin"] = "tfdoctor's own checks are not registered; install it with pip"
-    # The benchmark comes last, after any plugin.
-    return Registry(tuple(sorted(checks.values(), key=lambda each: Stage.MATMUL in each.stages)), failures)
+
+    def every(kind: type[T]) -> tuple[T, ...]:
+        return tuple(each for each in parts.values() if isinstance(each, kind))
+
+    checks = sorted(every(Check), key=lambda each: Stage.MATMUL in each.stages)  # the benchmark after any plugin
+    return Registry(tuple(checks), failures, every(Probe), every(Explanation))
+
+
+def _with_parts(parts: Mapping[tuple[type, str], Any], loaded: Any) -> dict[tuple[type, str], Any]:
+    """A plugin is taken whole or not at all."""
+    merged = dict(parts)
+    for each in loaded if isinstance(loaded, list | tuple) else [loaded]:
+        if not isinstance(each, Check | Probe | Explanation):
+            raise TypeError("it is neither a check, a probe or an explanation, nor a list of those")
+        name = each.id if isinstance(each, Explanation) else each.name
+        if merged.setdefault((type(each), name), each) is not each:
+            raise ValueError(f"there already is a {type(each).__name__.lower()} called {name!r}")
+    return merged

@@ -7,6 +7,8 @@ from tfdoctor.facts import or_none
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.execution import Outcome, Stage
 
+SLOW_SHARE = 0.8  # of a like GPU's figure; anything nearer may be noise
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -47,3 +49,8 @@ def figures(snapshot: Snapshot) -> list[Figure]:
             )
         )
     return sorted(rows, key=lambda row: row.device.startswith("CPU"))
+
+
+def slowest_gpu_tflops(snapshot: Snapshot) -> float | None:
+    rows = figures(snapshot)
+    return min((row.tflops for row in rows if row.dtype == "float32" and row.device.startswith("GPU")), default=None)

@@ -17,9 +17,9 @@ def main() -> None:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     try:
-        from tfdoctor.cli.app import app
+        from tfdoctor.cli.app import build_app
 
-        app(prog_name="tfdoctor")
+        build_app(sys.argv[1:])(prog_name="tfdoctor")
     except InputError as error:
         _stop(str(error), USAGE_ERROR)
     except KeyboardInterrupt:

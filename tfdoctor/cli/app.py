@@ -1,27 +1,46 @@
-"""The application, with `tfdoctor`, `tfdoctor bench` and `tfdoctor checks`."""
+"""The application, with `tfdoctor` and `tfdoctor bench`.
 
+Every command imports its work when it runs, so that none pays for the others.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from tfdoctor import __version__
-from tfdoctor.cli import fix, options, output
-from tfdoctor.diagnosis import Diagnosis, Selection
+from tfdoctor.cli import options, output
 from tfdoctor.errors import InputError
-from tfdoctor.examine import DEFAULT_TIMEOUT, examine, find_target
-from tfdoctor.finding import Severity
-from tfdoctor.registry import load_registry
-from tfdoctor.report import document, terminal
-from tfdoctor.report.page import Page
+from tfdoctor.settings import load_settings, names
+from tfdoctor.severity import Severity
 
 # What a matmul depends on, so that `bench` can say why there is no figure.
 BENCH_CHECKS = ("driver", "tensorflow", "visibility", "libraries", "compatibility", "memory", "placement", "benchmark")
+MODULE_OF = {
+    "fix": "fix",
+    "bench": "app",
+    **dict.fromkeys(("report", "show", "diff"), "reports"),
+    **dict.fromkeys(("log", "explain", "checks"), "reference"),
+    "preflight": "preflight",
+    "fleet": "fleet",
+}
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+
+def build_app(arguments: Sequence[str]) -> typer.Typer:
+    """typer takes milliseconds over each command, so a plain run gets only those that it names."""
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(diagnose)
+    named = [name for name in MODULE_OF if name in arguments]
+    may_list_them = {"-h", "--help"} & set(arguments) or (not named and arguments and arguments[0][:1] != "-")
+    for name in MODULE_OF if may_list_them else named:
+        command = getattr(import_module(f"tfdoctor.cli.{MODULE_OF[name]}"), name)
+        app.command(context_settings={"allow_interspersed_args": name != "preflight"})(command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -30,7 +49,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(invoke_without_command=True)
 def diagnose(
     context: typer.Context,
     python: options.Python = None,
@@ -38,12 +56,13 @@ def diagnose(
     kernel: options.Kernel = None,
     quick: options.Quick = False,
     json: options.Json = False,
+    format: options.OutputFormat = options.Format.TEXT,
     verbose: options.Verbose = False,
     only: options.Only = None,
     skip: options.Skip = None,
     ignore: options.Ignore = None,
     fail_on: options.FailOn = Severity.ERROR,
-    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    timeout: options.Timeout = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
@@ -55,13 +74,19 @@ def diagnose(
     if context.invoked_subcommand:
         _pass_down(context)
         return
-    selection = Selection(quick, options.names(only), options.names(skip), options.names(ignore))
+    from tfdoctor.examine import examine, find_target
+    from tfdoctor.selection import Selection
+
+    format = options.chosen_format(format, json)
+    settings = load_settings(skip=skip, ignore=ignore, timeout=timeout)
+    selection = Selection(quick, names(only), settings.skip, settings.ignore)
     target = find_target(python, pid, kernel)
     with output.live_progress() as progress:
-        diagnosis = examine(
-            target, selection, timeout=timeout, compare=target.environment is not None, progress=progress
-        )
-    _print(diagnosis, options.subject_arguments(python, pid, kernel), json, verbose)
+        compare = target.environment is not None
+        diagnosis = examine(target, selection, timeout=settings.timeout, compare=compare, progress=progress)
+    output.show_diagnosis(
+        diagnosis, format, verbose, output.fix_command(*options.subject_arguments(python, pid, kernel)), fail_on
+    )
     raise typer.Exit(diagnosis.exit_code(fail_on))
 
 
@@ -79,50 +104,27 @@ def _pass_down(context: typer.Context) -> None:
     context.default_map = {name: given}
 
 
-app.command()(fix.fix)
-
-
-@app.command()
 def bench(
     python: options.Python = None,
     json: options.Json = False,
+    format: options.OutputFormat = options.Format.TEXT,
     verbose: options.Verbose = False,
     ignore: options.Ignore = None,
     fail_on: options.FailOn = Severity.ERROR,
-    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    timeout: options.Timeout = None,
 ) -> None:
     """Time and verify a matmul on every GPU. With no GPU, give the CPU's figure and exit 1."""
-    selection = Selection(only=BENCH_CHECKS, ignore=options.names(ignore))
+    from tfdoctor.examine import examine, find_target
+    from tfdoctor.selection import Selection
+
+    format = options.chosen_format(format, json)
+    settings = load_settings(ignore=ignore, timeout=timeout)
+    selection = Selection(only=BENCH_CHECKS, ignore=settings.ignore)
     with output.live_progress() as progress:
-        diagnosis = examine(find_target(python), selection, timeout=timeout, cpu_fallback=True, progress=progress)
-    _print(diagnosis, options.subject_arguments(python, None, None), json, verbose)
+        diagnosis = examine(
+            find_target(python), selection, timeout=settings.timeout, cpu_fallback=True, progress=progress
+        )
+    output.show_diagnosis(
+        diagnosis, format, verbose, output.fix_command(*options.subject_arguments(python, None, None)), fail_on
+    )
     raise typer.Exit(1 if diagnosis.verdict.gpus == 0 else diagnosis.exit_code(fail_on))
-
-
-@app.command()
-def checks(json: options.Json = False, verbose: options.Verbose = False) -> None:
-    """List the checks, and with -v the ids of their findings."""
-    registry = load_registry()
-    if json:
-        rows = [
-            {"name": each.name, "description": each.description, "quick": not each.stages, "ids": list(each.ids)}
-            for each in registry.checks
-        ]
-        output.write_json({"checks": rows, "failed_plugins": dict(registry.failures)})
-        return
-    page = Page(output.width())
-    column = max(map(len, registry.names)) + 2
-    for each in registry.checks:
-        page.prose(each.description + (" Not in --quick." if each.stages else ""), "", column, ((each.name, "bold"),))
-        if verbose and each.ids:
-            page.prose(", ".join(each.ids), "dim", column)
-    for name, error in registry.failures.items():
-        page.prose(error, "yellow", column, ((name, "bold"),))
-    output.show(page)
-
-
-def _print(diagnosis: Diagnosis, subject: list[str], json: bool, verbose: bool) -> None:
-    if json:
-        output.write_json(document.to_document(diagnosis))
-    else:
-        output.show(terminal.render(diagnosis, output.width(), verbose, output.fix_command(*subject)))

@@ -6,7 +6,8 @@ import typer
 
 from tfdoctor.cli import options
 from tfdoctor.errors import InputError
-from tfdoctor.examine import DEFAULT_TIMEOUT, find_target
+from tfdoctor.examine import find_target
+from tfdoctor.settings import load_settings, names
 
 
 def fix(
@@ -23,7 +24,7 @@ def fix(
         ),
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the last fix.")] = False,
-    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    timeout: options.Timeout = None,
 ) -> None:
     """Show a plan that cures the findings, ask, apply it, and check the result with TensorFlow.
 
@@ -36,5 +37,6 @@ def fix(
     subject = options.subject_arguments(python, pid, kernel)
     if undo:
         raise typer.Exit(undo_last(find_target(python, pid, kernel).executable if subject else None, yes))
-    fixer = Fixer(find_target(python, pid, kernel), subject, options.names(only), options.names(ignore), timeout)
+    settings = load_settings(ignore=ignore, timeout=timeout)
+    fixer = Fixer(find_target(python, pid, kernel), subject, names(only), settings.ignore, settings.timeout)
     raise typer.Exit(fixer.run(yes) if script is None else fixer.write_script(script))

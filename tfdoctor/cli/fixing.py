@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tfdoctor.cli import output
-from tfdoctor.diagnosis import Diagnosis, Selection, Status
-from tfdoctor.errors import InputError
+from tfdoctor.cli.scripts import check_script_destination, save_script
+from tfdoctor.diagnosis import Diagnosis, Status
 from tfdoctor.examine import examine
-from tfdoctor.probes.files import WINDOWS, read_text
+from tfdoctor.probes.files import WINDOWS
 from tfdoctor.probes.interpreter import Target
 from tfdoctor.registry import load_registry
 from tfdoctor.remedies import undo
@@ -17,12 +17,13 @@ from tfdoctor.remedies.apply import carry_out
 from tfdoctor.remedies.journal import Record, latest_record
 from tfdoctor.remedies.plan import Action, Cure, Plan, lasting_variables, terminal_updates, with_variables
 from tfdoctor.remedies.rehearse import rehearsed_plan
-from tfdoctor.remedies.script import WRITTEN_BY, to_script
+from tfdoctor.remedies.script import to_script
 from tfdoctor.remedies.windows_script import to_windows_script
-from tfdoctor.remedies.writes import StepFailed, write_atomically
+from tfdoctor.remedies.writes import StepFailed
 from tfdoctor.report import terminal
 from tfdoctor.report.page import Page, printable
 from tfdoctor.report.plan import done, render_plan
+from tfdoctor.selection import Selection
 
 MAX_ROUNDS = 6
 
@@ -65,18 +66,13 @@ class Fixer:
         self._cures: list[Cure] = []
 
     def write_script(self, destination: str) -> int:
-        if destination != "-":
-            _check_destination(destination)
-        text = (to_windows_script if WINDOWS else to_script)(self._plan()[1])
-        if destination in ("-", "/dev/stdout"):
-            output.write(text)
-            return 0
-        try:
-            write_atomically(destination, text.encode(), 0o755)
-        except OSError as error:
-            raise InputError(f"--script {destination}: {error.strerror}") from None
-        shell = ["powershell", "-ExecutionPolicy", "Bypass", "-File"] if WINDOWS else ["bash"]
-        _say("Nothing has been changed. Read the script, then run it:", commands=[output.typed([*shell, destination])])
+        check_script_destination(destination)
+        if save_script((to_windows_script if WINDOWS else to_script)(self._plan()[1]), destination):
+            shell = ["powershell", "-ExecutionPolicy", "Bypass", "-File"] if WINDOWS else ["bash"]
+            _say(
+                "Nothing has been changed. Read the script, then run it:",
+                commands=[output.typed([*shell, destination])],
+            )
         return 0
 
     def run(self, yes: bool) -> int:
@@ -156,17 +152,6 @@ class Fixer:
             _say("A process that is already running needs a restart.", "yellow")
         if self._record.entries():
             _say("To take the changes back:", commands=[output.fix_command("--undo")])
-
-
-def _check_destination(path: str) -> None:
-    if path == "/dev/stdout":
-        return
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise InputError(f"--script {path}: this is not a regular file")
-    if os.path.isfile(path) and os.path.getsize(path) and WRITTEN_BY not in read_text(path, 64):
-        raise InputError(f"--script {path}: this file exists and is not a script of tfdoctor's; choose another name")
-    if not path or not os.path.isdir(os.path.dirname(os.path.abspath(path))):
-        raise InputError(f"--script {path!r}: there is no such folder")
 
 
 def undo_last(python: str | None, yes: bool) -> int:

@@ -1,20 +1,19 @@
-"""Options that several commands share."""
+"""Options that several commands share. Values that a setting can also give are checked in settings.py."""
 
-import math
+import enum
 from typing import Annotated
 
 import typer
 
 from tfdoctor.errors import InputError
-from tfdoctor.finding import Severity
-
-MAX_TIMEOUT = 86400.0
+from tfdoctor.severity import Severity
 
 
-def _positive(seconds: float) -> float:
-    if math.isnan(seconds) or not 0 < seconds <= MAX_TIMEOUT:
-        raise InputError(f"--timeout takes seconds, above 0 and up to {MAX_TIMEOUT:.0f}")
-    return seconds
+class Format(str, enum.Enum):
+    TEXT = "text"
+    JSON = "json"
+    PROMETHEUS = "prometheus"
+    JUNIT = "junit"
 
 
 Python = Annotated[
@@ -27,6 +26,7 @@ Pid = Annotated[
 Kernel = Annotated[str | None, typer.Option(metavar="NAME", help="Examine a Jupyter kernel.")]
 Quick = Annotated[bool, typer.Option("--quick", help="Predict TensorFlow's answer without importing it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+OutputFormat = Annotated[Format, typer.Option("--format", help="What to print.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every fact and note.")]
 Only = Annotated[list[str] | None, typer.Option(metavar="CHECK", help="Run just these checks.")]
 Skip = Annotated[list[str] | None, typer.Option(metavar="CHECK", help="Leave out these checks.")]
@@ -35,16 +35,28 @@ Ignore = Annotated[
 ]
 FailOn = Annotated[Severity, typer.Option(help="The lowest severity that gives exit code 1.")]
 Timeout = Annotated[
-    float,
+    str | None,
     typer.Option(
-        metavar="SECONDS", callback=_positive, help="Deadline for the driver. A TensorFlow stage gets five times this."
+        metavar="SECONDS", help="Deadline for the driver, 20 by default. A TensorFlow stage gets five times this."
     ),
+]
+Destination = Annotated[
+    str | None, typer.Option("--output", "-o", metavar="FILE", help="Write a report: .json, .md or .html.")
+]
+NoRedact = Annotated[bool, typer.Option("--no-redact", help="Keep names, home folders, addresses and UUIDs.")]
+Gpus = Annotated[str | None, typer.Option(metavar="N", help="How many GPUs the job needs.")]
+MinFreeMemory = Annotated[str | None, typer.Option(metavar="SIZE", help="Free memory on each of them, such as 10GiB.")]
+MinCapability = Annotated[str | None, typer.Option(metavar="X.Y", help="Their lowest compute capability.")]
+MinTflops = Annotated[str | None, typer.Option(metavar="TFLOPS", help="With --deep: each GPU's lowest float32 speed.")]
+Deep = Annotated[
+    bool | None, typer.Option("--deep/--no-deep", help="Also run kernels and the benchmark.", show_default=False)
 ]
 
 
-def names(values: list[str] | None) -> tuple[str, ...]:
-    """An option may be repeated, or given a list with commas."""
-    return tuple(name.strip() for value in values or () for name in value.split(",") if name.strip())
+def chosen_format(format: Format, json: bool) -> Format:
+    if json and format not in (Format.TEXT, Format.JSON):
+        raise InputError(f"--json and --format {format.value} do not go together")
+    return Format.JSON if json else format
 
 
 def subject_arguments(python: str | None, pid: int | None, kernel: str | None) -> list[str]:

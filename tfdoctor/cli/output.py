@@ -5,13 +5,17 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
+from tfdoctor.cli.options import Format
 from tfdoctor.errors import InputError
-from tfdoctor.remedies import powershell
 from tfdoctor.remedies.quoting import command_line
 from tfdoctor.report.page import Page
+from tfdoctor.severity import Severity
+
+if TYPE_CHECKING:
+    from tfdoctor.diagnosis import Diagnosis
 
 MAX_WIDTH = 120
 ASCII = str.maketrans({"✓": "+", "✗": "x", "·": "-", "×": "x"})
@@ -22,6 +26,8 @@ def width() -> int:
 
 
 def typed(argv: list[str]) -> str:
+    from tfdoctor.remedies import powershell
+
     return powershell.command_line(argv) if os.name == "nt" else command_line(argv)
 
 
@@ -34,8 +40,8 @@ def fix_command(*arguments: str) -> str:
     return typed([*program, "fix", *arguments])
 
 
-def _encodable(text: str) -> str:
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+def _encodable(text: str, stream: object) -> str:
+    encoding = getattr(stream, "encoding", None) or "utf-8"
     try:
         text.encode(encoding)
     except UnicodeEncodeError:
@@ -45,7 +51,7 @@ def _encodable(text: str) -> str:
 
 def write(text: str) -> None:
     try:
-        print(_encodable(text), end="", flush=True)
+        print(_encodable(text, sys.stdout), end="", flush=True)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
         if not isinstance(error, BrokenPipeError):  # a reader that has seen enough does not change the verdict
@@ -54,6 +60,14 @@ def write(text: str) -> None:
 
 def write_json(document: Any) -> None:
     write(json.dumps(document, indent=1) + "\n")
+
+
+def say(text: str) -> None:
+    """On standard error, which must not fail the run if it is closed."""
+    with contextlib.suppress(OSError):
+        if sys.stderr:
+            sys.stderr.write(_encodable(text, sys.stderr) + "\n")  # in one write, as many ranks may share the log
+            sys.stderr.flush()
 
 
 def show(page: Page) -> None:
@@ -66,7 +80,31 @@ def show(page: Page) -> None:
 
     console = Console(soft_wrap=True)
     for line in page.lines:
-        console.print(Text.assemble(*((_encodable(text), style) for text, style in line)))
+        console.print(Text.assemble(*((_encodable(text, sys.stdout), style) for text, style in line)))
+
+
+def show_diagnosis(
+    diagnosis: "Diagnosis", format: Format, verbose: bool, fix: str, fail_on: Severity = Severity.ERROR
+) -> None:
+    if format is Format.TEXT:
+        from tfdoctor.report.terminal import render
+
+        show(render(diagnosis, width(), verbose, fix))
+    elif format is Format.JSON:
+        from tfdoctor.report.document import to_document
+
+        write_json(to_document(diagnosis))
+    else:
+        write_for_a_collector({"": diagnosis}, format, fail_on)
+
+
+def write_for_a_collector(
+    nodes: "Mapping[str, Diagnosis | str]", format: Format, fail_on: Severity = Severity.ERROR
+) -> None:
+    from tfdoctor.report.junit import to_junit
+    from tfdoctor.report.prometheus import to_prometheus
+
+    write(to_junit(nodes, fail_on) if format is Format.JUNIT else to_prometheus(nodes))
 
 
 @contextlib.contextmanager

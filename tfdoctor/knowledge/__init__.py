@@ -47,6 +47,10 @@ class Architecture:
     modules: str = "either"  # "proprietary", "open" or "either"
 
 
+def parse_toml(text: str) -> dict[str, Any]:
+    return tomllib.loads(text)
+
+
 @functools.cache
 def table(name: str) -> dict[str, Any]:
     with open(os.path.join(os.path.dirname(__file__), f"{name}.toml"), "rb") as file:
@@ -140,7 +144,7 @@ def match_signature(text: str) -> str | None:
 
 
 def is_noise(line: str) -> bool:
-    return any(re.search(pattern, line) for pattern in table("signatures")["noise"].values())
+    return any(phrase in line for phrases in table("signatures")["noise"].values() for phrase in phrases)
 
 
 def recommended_branch() -> int:

@@ -9,6 +9,8 @@ import pynvml
 
 LIBRARY_NOT_FOUND = 12
 UNCORRECTED, SINCE_LOAD = 1, 0
+JOB_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "RAY_JOB_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")
+RANKS = ("RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "HOROVOD_RANK", "SLURM_PROCID", "TF_CONFIG")
 
 
 def ask(function: str, *arguments: Any) -> Any:
@@ -20,6 +22,22 @@ def ask(function: str, *arguments: Any) -> Any:
     return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
 
 
+def is_of_job(process: Any, job: Any) -> bool:
+    """Whether it is the job itself, a process that started it or that it started, or another of its ranks."""
+    parents, ours = process.parents(), job.parents()
+    if process == job or process in ours or job in parents:
+        return True
+    if process.username() != job.username():
+        return False
+    theirs = process.environ()
+    shared = [name for name in JOB_IDS if os.environ.get(name)]
+    if shared:
+        return bool(theirs.get(shared[0]) == os.environ[shared[0]])
+    # Without a job's id: two ranks of one launcher, each perhaps behind a wrapper script.
+    launchers = {each.pid for each in parents[:2]} & {each.pid for each in ours[:2]}
+    return bool(launchers) and any(name in theirs and name in os.environ for name in RANKS)
+
+
 def describe_process(entry: Any, computes: bool, job: int) -> dict[str, Any]:
     import psutil
 
@@ -27,9 +45,7 @@ def describe_process(entry: Any, computes: bool, job: int) -> dict[str, Any]:
     try:
         process = psutil.Process(entry.pid)
         facts.update(name=process.name(), user=process.username())
-        facts["own_job"] = entry.pid in [job, *(parent.pid for parent in psutil.Process(job).parents())]
-        if not facts["own_job"] and (number := os.environ.get("SLURM_JOB_ID")):
-            facts["own_job"] = process.environ().get("SLURM_JOB_ID") == number
+        facts["own_job"] = is_of_job(process, psutil.Process(job))
     except (psutil.Error, OSError):
         pass  # gone, another user's, or in another PID namespace
     return facts

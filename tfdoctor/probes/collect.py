@@ -19,10 +19,12 @@ from tfdoctor.probes.libraries import confirmed, load_in_child, load_order, reso
 from tfdoctor.probes.loader import Loader
 from tfdoctor.probes.machine import probe_cards, probe_kernel, probe_machine
 from tfdoctor.probes.packages import probe_packages
+from tfdoctor.probes.plugins import start_plugin_probes
 from tfdoctor.probes.profiles import probe_path_entries, probe_profiles
 from tfdoctor.probes.runner import Runner
 from tfdoctor.probes.search import probe_inventory, toolkit_roots
 from tfdoctor.probes.toolkits import probe_toolkits
+from tfdoctor.registry import Probe
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Library
 from tfdoctor.snapshot.execution import Execution, Stage
@@ -39,13 +41,15 @@ def collect(
     stages: Collection[Stage] = (),
     cpu_fallback: bool = False,
     progress: Progress = lambda _: None,
+    probes: Collection[Probe] = (),
 ) -> Snapshot:
     """Without `stages`, TensorFlow is never imported."""
     progress("Asking the interpreter")
     runner.import_path = target.import_path
     interpreter, variables = probe_interpreter(runner, target)
     runner.environment.update(variables)  # later children start the interpreter itself, not a wrapper around it
-    snapshot = Snapshot(runner.timeout, variables, interpreter=interpreter, origins=target.origins)
+    asked = tuple(stage for stage in Stage if stage in stages)
+    snapshot = Snapshot(runner.timeout, variables, interpreter=interpreter, origins=target.origins, stages=asked)
     if not sys.platform.startswith(("linux", "win32", "darwin")):
         return _all_unknown(snapshot, Unknown(f"tfdoctor knows nothing of {sys.platform}"))
     machine = runner.start(
@@ -56,7 +60,9 @@ def collect(
         return _all_unknown(snapshot, interpreter)
 
     progress("Asking the driver and loading CUDA's libraries")
+    plugins = start_plugin_probes(runner, probes, interpreter.executable)
     snapshot = _examine(runner, snapshot, interpreter, target.pid)
+    snapshot = replace(snapshot, plugins={name: task.result() for name, task in plugins.items()})
     if stages:
         snapshot = replace(snapshot, execution=_execute(runner, snapshot, stages, cpu_fallback, progress))
     return replace(snapshot, abandoned=tuple(runner.abandoned))

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tfdoctor.codec import decode
@@ -75,10 +75,13 @@ def probe_nvidia_smi(runner: Runner, variables: Mapping[str, str]) -> ProgramRun
         "nvidia-smi",
         path=os.pathsep.join([variables.get("PATH", os.defpath), *filter(os.path.isabs, NVIDIA_SMI_HOMES)]),
     )
-    if path is None:
-        return None
+    return run_program(runner, [path, "-L"], 32) if path else None
+
+
+def run_program(runner: Runner, argv: Sequence[str], max_lines: int | None = None) -> ProgramRun:
     try:
-        run = runner.run([path, "-L"])
+        run = runner.run(argv)
     except OSError as error:
-        return ProgramRun(path, None, f"it cannot be run: {error.strerror}")
-    return ProgramRun(path, None if run.timed_out else run.exit_code, "\n".join(list(run.printed)[:32]), run.timed_out)
+        return ProgramRun(argv[0], None, f"it cannot be run: {error.strerror}")
+    output = "\n".join(list(run.printed)[:max_lines])
+    return ProgramRun(argv[0], None if run.timed_out else run.exit_code, output, run.timed_out)

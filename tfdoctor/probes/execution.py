@@ -11,13 +11,12 @@ from tfdoctor.codec import decode
 from tfdoctor.facts import Undetermined
 from tfdoctor.prediction import MINIMUM_FREE_BYTES
 from tfdoctor.probes.runner import ChildRun, Runner
-from tfdoctor.snapshot.execution import Execution, ListedGpu, Outcome, Stage, StageResult
+from tfdoctor.snapshot.execution import SETUP_STAGES, Execution, ListedGpu, Outcome, Stage, StageResult
 
 # An import from a network disk, or a first compile, is slower than any call into the driver.
 DEADLINES_PER_STAGE = 5
 BENCHMARK_SECONDS = 1.0
 MAX_LOG_LINES = 40
-_SETUP = (Stage.IMPORT, Stage.LISTING)
 
 
 def probe_execution(
@@ -61,7 +60,7 @@ def probe_execution(
             if not execution.results:
                 raise Undetermined(f"TensorFlow could not be started ({run.last_words})")
             # A new child cannot get past set-up or a first op that killed this one, and a hang costs one deadline.
-            stuck = len(execution.results) == before or execution.results[-1].stage in (*_SETUP, Stage.PLACEMENT)
+            stuck = len(execution.results) == before or execution.results[-1].stage in (*SETUP_STAGES, Stage.PLACEMENT)
             if run.finished or run.timed_out or stuck:
                 return execution
 
@@ -77,7 +76,7 @@ def _absorb(execution: Execution, run: ChildRun) -> Execution:
             end = record.data["end"]
             result = decode(StageResult, {**step, **end, "log": _worth_keeping(record.printed)})
             step = None
-            if restarted and result.stage in _SETUP:
+            if restarted and result.stage in SETUP_STAGES:
                 continue
             results.append(replace(result, error=result.error.strip()[:2000]))
             if "version" in end:
@@ -85,7 +84,7 @@ def _absorb(execution: Execution, run: ChildRun) -> Execution:
             if "gpus" in end:
                 gpus = tuple(decode(ListedGpu, gpu) for gpu in end["gpus"])
                 execution = replace(execution, gpus=gpus, busy=tuple(end["busy"]))
-    if step and not (restarted and Stage(step["stage"]) in _SETUP):
+    if step and not (restarted and Stage(step["stage"]) in SETUP_STAGES):
         outcome = Outcome.TIMED_OUT if run.timed_out else Outcome.DIED
         log = _worth_keeping(run.printed)
         results.append(decode(StageResult, {**step, "outcome": outcome.value, "error": run.ending, "log": log}))

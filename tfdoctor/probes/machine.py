@@ -26,6 +26,7 @@ def probe_machine(environment: Mapping[str, str]) -> Machine:
     distribution = {key: value.strip("\"'\r ") for key, value in re.findall(r"(?m)^(\w+)=(.*)$", text)}
     flags = re.search(r"(?m)^flags\s*:(.*)$", read_text("/proc/cpuinfo", 8192))
     cloud, instance_type = read_cloud()
+    home = environment.get("HOME", "")
 
     def on_path(program: str) -> bool:
         return bool(shutil.which(program, path=environment.get("PATH")))
@@ -42,7 +43,10 @@ def probe_machine(environment: Mapping[str, str]) -> Machine:
         tegra=os.path.exists("/etc/nv_tegra_release"),
         has_avx="avx" in flags[1].split() if flags else None,
         has_slurm=on_path("sbatch"),
-        home=environment.get("HOME", ""),
+        home=home,
+        real_home=os.path.realpath(home) if home else "",
+        user=_user(environment),
+        hostname=uname.nodename,
         is_root=os.geteuid() == 0,
         cloud=cloud,
         instance_type=instance_type,
@@ -51,6 +55,18 @@ def probe_machine(environment: Mapping[str, str]) -> Machine:
         has_container_toolkit=any(map(on_path, ("nvidia-ctk", "nvidia-container-runtime-hook"))),
         cuda_modules=_cuda_modules(environment.get("MODULEPATH", "")),
     )
+
+
+def _user(environment: Mapping[str, str]) -> str:
+    import pwd
+
+    # Under sudo or in a container, the name that paths bear is not the name of this process's user.
+    if name := environment.get("SUDO_USER") or environment.get("USER") or environment.get("LOGNAME"):
+        return name
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return ""
 
 
 def _wsl(release: str, environment: Mapping[str, str]) -> int | None:

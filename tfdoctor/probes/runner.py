@@ -76,7 +76,7 @@ class Task(Generic[T]):
             self._value = work()
         except Undetermined as gap:
             self._value = Unknown(str(gap))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._value = Unknown(f"{subject} could not be read: {type(error).__name__}: {error}")
 
     def result(self) -> T | Unknown:

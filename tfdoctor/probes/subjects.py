@@ -7,6 +7,7 @@ import shutil
 import string
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tfdoctor import sonames
@@ -53,13 +54,24 @@ def process_target(pid: int) -> Target:
         raise InputError(f"--pid {pid}: you may not read that process") from None
     if python is None:
         raise InputError(f"--pid {pid}: that is {os.path.basename(program)}, not a Python")
-    flags, script = _read_command_line(facts["cmdline"][1:])
+    return _as_started(Target(python, f"process {pid}", environment, folder, pid), facts["cmdline"][1:])
+
+
+def command_target(command: Sequence[str], environment: Mapping[str, str]) -> Target | None:
+    """The Python that a command starts, if that is what it starts."""
+    python = _PYTHON.fullmatch(os.path.basename(command[0])) and shutil.which(command[0])
+    return _as_started(Target(os.path.abspath(python), "the job's own", environment), command[1:]) if python else None
+
+
+def _as_started(target: Target, arguments: Sequence[str]) -> Target:
+    flags, script = _read_command_line(arguments)
+    environment = dict(target.environment or {})
     if flags & {"E", "I"}:
         environment = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
     if flags & {"s", "I"}:
         environment["PYTHONNOUSERSITE"] = "1"
-    first = os.path.dirname(os.path.realpath(os.path.join(folder, script))) if script else None
-    return Target(python, f"process {pid}", environment, folder, pid, "" if flags & {"P", "I"} else first)
+    first = os.path.dirname(os.path.realpath(os.path.join(target.working_directory or "", script))) if script else None
+    return replace(target, environment=environment, script_folder="" if flags & {"P", "I"} else first)
 
 
 def _read_command_line(arguments: Sequence[str]) -> tuple[set[str], str | None]:

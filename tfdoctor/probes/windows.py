@@ -62,6 +62,8 @@ def probe_machine(environment: Mapping[str, str]) -> Machine:
         architecture=environment.get("PROCESSOR_ARCHITEW6432") or environment.get("PROCESSOR_ARCHITECTURE", ""),
         kernel_release=str(read_key(r"HKLM\SOFTWARE\Microsoft\Windows NT\CurrentVersion")[1].get("CurrentBuild", "")),
         home=environment.get("USERPROFILE", ""),
+        user=environment.get("USERNAME", ""),
+        hostname=environment.get("COMPUTERNAME", ""),
         cloud="ec2" if on_ec2 else None,
         instance_type=str(bios.get("SystemProductName")) if on_ec2 else None,
         visual_cpp=tuple(compilers),

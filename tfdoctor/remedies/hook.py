@@ -105,8 +105,8 @@ class Hook:
         return _TEMPLATE.format(libraries=libraries, xla_flag=os.fsencode(self.xla_flag), guard=os.fsencode(self.guard))
 
 
-def current_hook(snapshot: Snapshot) -> Hook | None:
-    """The hook as it is installed, perhaps empty. None where this environment may not be given one."""
+def empty_hook(snapshot: Snapshot) -> Hook | None:
+    """None where this environment may not be given one."""
     interpreter, build = or_none(snapshot.interpreter), or_none(snapshot.build)
     if not interpreter or not build:
         return None
@@ -117,7 +117,14 @@ def current_hook(snapshot: Snapshot) -> Hook | None:
     owners = (
         each for each in or_none(snapshot.packages) or () if each.is_tensorflow and each.name == build.distribution
     )
-    hook = Hook(folder, next((paths.join(each.folder, each.metadata) for each in owners), ""))
+    return Hook(folder, next((paths.join(each.folder, each.metadata) for each in owners), ""))
+
+
+def current_hook(snapshot: Snapshot) -> Hook | None:
+    """The hook as it is installed on this machine, perhaps empty."""
+    hook = empty_hook(snapshot)
+    if hook is None:
+        return None
     settings = {}
     for name, literal in re.findall(r"(?m)^([A-Z_]+) = (\[\n(?:.*\n)*?\]|b.*)$", read_text(hook.module_path)):
         try:

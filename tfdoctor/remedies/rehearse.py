@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from tfdoctor.diagnosis import Diagnosis
 from tfdoctor.facts import or_none
-from tfdoctor.finding import Severity
 from tfdoctor.prediction import observed_gpu_count
 from tfdoctor.remedies.hook import MODULE, Hook, current_hook
 from tfdoctor.remedies.plan import Cure, Kind, Plan, cures_for, is_of_paths, uses_hook, with_variables
 from tfdoctor.remedies.writes import StepFailed, read_or_none, with_line_replaced
 from tfdoctor.remedy import EditLine, SetVariable
+from tfdoctor.severity import Severity
 
 MAX_TRIALS = 12
 

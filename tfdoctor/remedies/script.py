@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from tfdoctor import __version__
 from tfdoctor.facts import or_none
-from tfdoctor.finding import Severity
 from tfdoctor.remedies.commands import commands
 from tfdoctor.remedies.plan import (
     Action,
@@ -21,6 +20,7 @@ from tfdoctor.remedies.plan import (
 from tfdoctor.remedies.quoting import quote_for_script
 from tfdoctor.remedy import ByHand, EditLine, RunAsRoot, SetVariable, Step, WriteAsRoot, installer_commands, needs_root
 from tfdoctor.report.page import printable
+from tfdoctor.severity import Severity
 
 WRITTEN_BY = "# Written by tfdoctor"
 COUNT_GPUS = (

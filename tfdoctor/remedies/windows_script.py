@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from tfdoctor import __version__
 from tfdoctor.facts import or_none
-from tfdoctor.finding import Severity
 from tfdoctor.remedies import powershell
 from tfdoctor.remedies.plan import Cure, Plan, WriteFile, metadata_folder
 from tfdoctor.remedies.script import COUNT_GPUS, WRITTEN_BY
 from tfdoctor.remedy import ByHand, InstallPackages, installer_commands
 from tfdoctor.report.page import printable
+from tfdoctor.severity import Severity
 
 
 def to_windows_script(plan: Plan) -> str:

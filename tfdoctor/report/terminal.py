@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tfdoctor.diagnosis import CheckResult, CheckStatus, Diagnosis, Status
 from tfdoctor.facts import or_none
-from tfdoctor.finding import Finding, Severity
+from tfdoctor.finding import Finding
 from tfdoctor.remedies.commands import PastedCommands, commands
 from tfdoctor.remedy import (
     ByHand,
@@ -19,6 +19,7 @@ from tfdoctor.remedy import (
     needs_root,
 )
 from tfdoctor.report.page import Page
+from tfdoctor.severity import Severity
 from tfdoctor.snapshot.execution import Outcome, Stage
 from tfdoctor.snapshot.host import Machine
 
@@ -58,6 +59,28 @@ def render(diagnosis: Diagnosis, width: int = 100, verbose: bool = False, fix_co
     return page
 
 
+def render_refusal(diagnosis: Diagnosis, width: int, fix_command: str | None) -> Page:
+    """For a job's log, which many ranks write to: only the cause and its fix."""
+    machine = or_none(diagnosis.snapshot.machine)
+    page = Page(width, machine.home if machine else "")
+    where = f" on {machine.hostname}" if machine and machine.hostname else ""
+    page.prose(f"tfdoctor preflight{where}: {headline(diagnosis)}", "bold red")
+    if interpreter := or_none(diagnosis.snapshot.interpreter):
+        page.prose(f"Examined {interpreter.executable} ({interpreter.chosen_because}).", "dim")
+    if not diagnosis.verdict.cause:
+        for result in (each for each in diagnosis.checks if each.undetermined):
+            page.prose(f"{result.title}: {result.reason}", indent=2)
+        page.prose("--allow-unknown lets the job start all the same.")
+        return page
+    cause, *others = (each for each in diagnosis.findings if each.severity is Severity.ERROR and not each.caused_by)
+    _finding(page, cause)
+    if cause.remedy:
+        _remedy(page, cause.remedy, machine, fix_command)
+    for each in (each for each in others if each.id != "too-few-gpus" or diagnosis.verdict.gpus):
+        page.prose(f"Also {each.id}: {each.title}", "dim")
+    return page
+
+
 def _row(page: Page, mark: tuple[str, str], title: str, text: str, style: str = "") -> None:
     lead = (mark, (f" {title} ", "dim" if style == "dim" else "bold"))
     if page.width < NARROW or len(title) > TITLE_COLUMN - 3:
@@ -76,20 +99,20 @@ def _checks(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
             prefix = "" if result.undetermined and result.status is CheckStatus.SKIPPED else f"{result.status.value}: "
             _row(
                 page,
-                _mark(diagnosis, result),
+                mark(diagnosis, result),
                 result.title,
                 prefix + result.reason,
                 "" if result.undetermined else "dim",
             )
         else:
-            _row(page, _mark(diagnosis, result), result.title, summary.text if summary else result.status.value)
+            _row(page, mark(diagnosis, result), result.title, summary.text if summary else result.status.value)
         for line in (*summary.shown, *(summary.details if verbose else ())) if summary else ():
             page.prose(
                 line, "" if summary and line in summary.shown else "dim", indent + len(line) - len(line.lstrip())
             )
 
 
-def _mark(diagnosis: Diagnosis, result: CheckResult) -> tuple[str, str]:
+def mark(diagnosis: Diagnosis, result: CheckResult) -> tuple[str, str]:
     if result.status is CheckStatus.FAILED:
         return "✗", "red"
     if result.undetermined:
@@ -121,14 +144,16 @@ def needs(remedy: Remedy) -> str:
     return ", ".join(parts)
 
 
+def is_automatic(remedy: Remedy) -> bool:
+    acts = any(isinstance(step, EditLine | ExposeLibraries | SetXlaRoot | InstallPackages) for step in remedy.steps)
+    return acts and not any(map(needs_root, remedy.steps))
+
+
 def _remedy(page: Page, remedy: Remedy, machine: Machine | None, fix_command: str | None) -> None:
     page.blank()
     cost = needs(remedy)
     page.prose(f"Fix{f' ({cost})' if cost else ''}: {remedy.summary}.", "green", 2)
-    automatic = any(
-        isinstance(step, EditLine | ExposeLibraries | SetXlaRoot | InstallPackages) for step in remedy.steps
-    )
-    if fix_command and automatic and not any(map(needs_root, remedy.steps)):
+    if fix_command and is_automatic(remedy):
         page.command(fix_command)
         page.prose("Or yourself:", "dim", 2)
     for step in remedy.steps:
@@ -145,6 +170,11 @@ def add_step(page: Page, step: Step, machine: Machine | None, indent: int) -> No
         page.command(line + note * line.startswith(("export", "unset", "$env:")), indent + 2)
     if isinstance(step, RunAsRoot) and step.reboot and step.commands:
         page.prose("Then reboot.", indent=indent)
+
+
+def headline(diagnosis: Diagnosis) -> str:
+    words = {Status.READY: "ready", Status.BROKEN: "not ready", Status.UNKNOWN: "could not tell"}
+    return ", ".join(filter(None, [words[diagnosis.verdict.status], diagnosis.verdict.cause]))
 
 
 def conclusion(diagnosis: Diagnosis, verbose: bool) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from tfdoctor.facts import NOT_COLLECTED, Unknown
 from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Library, Toolkits
-from tfdoctor.snapshot.execution import Execution
+from tfdoctor.snapshot.execution import Execution, Requirements, Stage
 from tfdoctor.snapshot.host import Driver, Health, Kernel, Machine, Nvml, PciDevice, ProgramRun
 from tfdoctor.snapshot.python import Build, Interpreter, Package, Terminal
 from tfdoctor.snapshot.shell import PathEntry, Profiles
@@ -40,4 +40,8 @@ class Snapshot:
     terminal: Terminal | None = None
     origins: Mapping[str, str] = field(default_factory=dict)  # variables set by a kernelspec or by the program itself
     late_library_path: str | None = None  # set from inside the running Python
+    stages: tuple[Stage, ...] = ()  # those that real TensorFlow was to be taken through
+    requirements: Requirements | None = None
+    plugins: Mapping[str, object | Unknown] = field(default_factory=dict)  # what each plugin's probe returned
+    redacted: bool = False
     abandoned: tuple[str, ...] = ()  # children that outlived SIGKILL

@@ -14,6 +14,7 @@ class Stage(str, enum.Enum):
     MATMUL = "matmul"
 
 
+SETUP_STAGES = (Stage.IMPORT, Stage.LISTING)  # a failure there hides every GPU
 KERNEL_STAGES = (Stage.ELEMENTWISE, Stage.CONVOLUTION, Stage.XLA)
 
 
@@ -41,7 +42,7 @@ class Timing:
 
     @property
     def tflops(self) -> float:
-        return 2 * self.size**3 / self.seconds / 1e12 if self.seconds > 0 else 0.0
+        return 2 * self.size**3 / self.seconds / 1e12 if self.seconds > 1e-9 else 0.0
 
 
 @dataclass(frozen=True)
@@ -65,3 +66,13 @@ class Execution:
 
     def of(self, *stages: Stage) -> list[StageResult]:
         return [result for result in self.results if result.stage in stages]
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What a pre-flight asks of the GPUs."""
+
+    gpus: int = 1
+    min_free_memory: int | None = None  # bytes
+    min_capability: str | None = None
+    min_tflops: float | None = None

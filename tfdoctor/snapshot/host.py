@@ -19,6 +19,9 @@ class Machine:
     has_avx: bool | None = None
     has_slurm: bool = False
     home: str = ""
+    real_home: str = ""  # behind any symlink
+    user: str = ""
+    hostname: str = ""
     is_root: bool = False
     cloud: str | None = None  # "ec2", "gcp" or "azure", from DMI
     instance_type: str | None = None

@@ -1,0 +1,36 @@
+"""The work behind the functions of `tfdoctor`, which is imported only when one is called."""
+
+import os
+from typing import Any
+
+from tfdoctor import gate
+from tfdoctor.diagnosis import Diagnosis
+from tfdoctor.errors import PreflightError
+from tfdoctor.examine import examine, find_target
+from tfdoctor.probes.interpreter import Target
+from tfdoctor.probes.subjects import own_target
+from tfdoctor.report.terminal import render_refusal
+from tfdoctor.selection import Selection
+from tfdoctor.settings import load_settings
+
+Python = str | os.PathLike[str] | None
+WIDTH = 110
+
+
+def _target(python: Python) -> Target:
+    return own_target() if python is None else find_target(os.fspath(python))
+
+
+def diagnose(python: Python, quick: bool, **given: Any) -> Diagnosis:
+    settings = load_settings(**given)
+    selection = Selection(quick, skip=settings.skip, ignore=settings.ignore)
+    return examine(_target(python), selection, timeout=settings.timeout)
+
+
+def preflight(python: Python, **given: Any) -> Diagnosis:
+    settings = load_settings(**given)
+    diagnosis = gate.inspect(_target(python), settings)
+    if not gate.may_start(diagnosis, settings):
+        refusal = render_refusal(diagnosis, WIDTH, "tfdoctor fix").plain() + gate.save_refusal(diagnosis, settings)
+        raise PreflightError(refusal.rstrip(), diagnosis)
+    return diagnosis

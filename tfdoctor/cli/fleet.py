@@ -1,0 +1,74 @@
+"""`tfdoctor fleet`."""
+
+from typing import Annotated
+
+import typer
+
+from tfdoctor.cli import options, output
+from tfdoctor.errors import InputError
+from tfdoctor.fleet import Answers, node
+from tfdoctor.fleet.folder import read_folder
+from tfdoctor.fleet.ray import ask_ray
+from tfdoctor.fleet.slurm import ask_slurm
+from tfdoctor.fleet.summary import summarise
+from tfdoctor.registry import load_registry
+from tfdoctor.report.fleet import fleet_document, render_fleet
+from tfdoctor.report.page import printable
+from tfdoctor.selection import Selection
+from tfdoctor.settings import Settings, load_settings
+
+
+def fleet(
+    place: Annotated[
+        str | None, typer.Argument(metavar="[DIR | ADDRESS]", help="A folder of reports, or with --ray its address.")
+    ] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Ask each node of this allocation, through srun.")] = False,
+    ray: Annotated[bool, typer.Option("--ray", help="Ask each node of a Ray cluster.")] = False,
+    exclude: Annotated[bool, typer.Option("--exclude", help="Print just the nodes that are not ready.")] = False,
+    gpus: options.Gpus = None,
+    min_free_memory: options.MinFreeMemory = None,
+    min_capability: options.MinCapability = None,
+    deep: options.Deep = None,
+    min_tflops: options.MinTflops = None,
+    python: options.Python = None,
+    skip: options.Skip = None,
+    ignore: options.Ignore = None,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+    format: options.OutputFormat = options.Format.TEXT,
+) -> None:
+    """Diagnose many nodes, group them by cause, and point out the odd ones."""
+    format = options.chosen_format(format, json)
+    if slurm + ray + (place is not None and not ray) != 1:
+        raise InputError("give one of --slurm, --ray [ADDRESS] and a folder of reports")
+    if exclude and format is not options.Format.TEXT:
+        raise InputError("--exclude goes with neither --json nor --format")
+    needs = {
+        "gpus": gpus,
+        "min_free_memory": min_free_memory,
+        "min_capability": min_capability,
+        "min_tflops": min_tflops,
+    }
+    settings = load_settings(**needs, deep=deep, skip=skip, ignore=ignore, timeout=timeout)
+    registry = load_registry()
+    Selection(skip=settings.skip, ignore=settings.ignore).validate(registry)
+    with output.live_progress() as progress:
+        progress("Gathering each node's diagnosis")
+        answers = _ask_cluster(slurm, place, python, settings) if slurm or ray else read_folder(place or "")
+        summary = summarise(answers, registry, settings)
+    if exclude:
+        output.write(printable(",".join(summary.to_exclude)) + "\n")
+    elif format is options.Format.TEXT:
+        output.show(render_fleet(summary, output.width()))
+    elif format is options.Format.JSON:
+        output.write_json(fleet_document(summary))
+    else:
+        output.write_for_a_collector({**summary.diagnoses, **summary.silent}, format)
+    raise typer.Exit(summary.exit_code)
+
+
+def _ask_cluster(slurm: bool, address: str | None, python: str | None, settings: Settings) -> Answers:
+    if settings.min_tflops and not settings.deep:
+        raise InputError("--min-tflops needs --deep, which runs the benchmark")
+    request, patience = node.request_for(python, settings), node.patience(settings)
+    return ask_slurm(request, patience) if slurm else ask_ray(address or "auto", request, patience)

@@ -1,0 +1,111 @@
+"""`tfdoctor preflight`: stop a job, or become it."""
+
+import errno
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from tfdoctor.cli import options, output
+from tfdoctor.errors import InputError
+from tfdoctor.probes.files import read_bytes
+from tfdoctor.report.page import printable
+from tfdoctor.settings import load_settings
+
+if TYPE_CHECKING:
+    from tfdoctor.diagnosis import Diagnosis
+
+
+def preflight(
+    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="The job.")] = None,
+    gpus: options.Gpus = None,
+    min_free_memory: options.MinFreeMemory = None,
+    min_capability: options.MinCapability = None,
+    deep: options.Deep = None,
+    min_tflops: options.MinTflops = None,
+    allow_unknown: Annotated[
+        bool | None,
+        typer.Option(
+            "--allow-unknown/--no-allow-unknown", help="Start even if tfdoctor cannot tell.", show_default=False
+        ),
+    ] = None,
+    report: Annotated[
+        str | None,
+        typer.Option("--report", "-o", metavar="FILE", help="On a refusal, save a report. {host} is filled in."),
+    ] = None,
+    python: options.Python = None,
+    skip: options.Skip = None,
+    ignore: options.Ignore = None,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+    format: options.OutputFormat = options.Format.TEXT,
+) -> None:
+    """Start COMMAND only if TensorFlow will get the GPUs that it needs: one, by default."""
+    from tfdoctor import gate
+    from tfdoctor.examine import find_target
+    from tfdoctor.probes.subjects import command_target
+
+    format = options.chosen_format(format, json)
+    if command and format is not options.Format.TEXT:
+        raise InputError("standard output belongs to the command, so --json and --format go only without one")
+    if command and not shutil.which(command[0]):
+        raise InputError(f"{command[0]!r} is no command that can be run")
+    needs = {
+        "gpus": gpus,
+        "min_free_memory": min_free_memory,
+        "min_capability": min_capability,
+        "min_tflops": min_tflops,
+    }
+    settings = load_settings(
+        **needs, deep=deep, allow_unknown=allow_unknown, report=report, skip=skip, ignore=ignore, timeout=timeout
+    )
+    own = command_target(command, os.environ) if command and python is None else None
+    diagnosis = gate.inspect(own or find_target(python), settings)
+    fix = output.fix_command(*options.subject_arguments(own.executable if own else python, None, None))
+    if format is not options.Format.TEXT:
+        output.show_diagnosis(diagnosis, format, False, fix)
+    if not gate.may_start(diagnosis, settings):
+        from tfdoctor.report.terminal import render_refusal
+
+        refusal = render_refusal(diagnosis, output.width(), fix).plain()
+        output.say((refusal + printable(gate.save_refusal(diagnosis, settings))).rstrip())
+        raise typer.Exit(diagnosis.exit_code())
+    output.say(printable(_go_ahead(diagnosis, settings.deep)))
+    if command:
+        _become(command)
+
+
+def _go_ahead(diagnosis: "Diagnosis", deep: bool) -> str:
+    gaps = [each.name for each in diagnosis.checks if each.undetermined]
+    warnings = dict.fromkeys(each.id for each in diagnosis.findings if each.severity.value == "warning")
+    count = diagnosis.verdict.gpus
+    parts = [f"could not tell ({', '.join(gaps)}), and goes on" if gaps else f"ready, {count} GPU{'s' * (count != 1)}"]
+    parts += ["no kernel was run"] * (deep and not diagnosis.snapshot.stages)
+    parts += [f"warnings: {', '.join(warnings)}"] * bool(warnings)
+    return f"tfdoctor: {'; '.join(parts)}"
+
+
+def _become(command: list[str]) -> NoReturn:
+    try:
+        if sys.platform == "win32":  # which has no exec
+            signal.signal(signal.SIGINT, lambda *_: None)
+            sys.exit(subprocess.call([shutil.which(command[0]) or command[0], *command[1:]]))
+        # Undo what Python did to this process as it started.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        if at_start := read_bytes("/proc/self/environ", 1 << 24):
+            os.environb.pop(b"LC_CTYPE", None)
+            os.environb.update(re.findall(rb"(?:^|\0)(LC_CTYPE)=([^\0]*)", at_start))
+        try:
+            os.execvp(command[0], command)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            os.execv("/bin/sh", ["sh", shutil.which(command[0]) or command[0], *command[1:]])  # as a shell would
+    except OSError as error:
+        raise InputError(f"{command[0]} cannot be run: {error.strerror}") from None

@@ -1,0 +1,34 @@
+"""Where --script writes."""
+
+import os
+
+from tfdoctor.cli import output
+from tfdoctor.errors import InputError
+from tfdoctor.probes.files import read_text
+from tfdoctor.remedies.script import WRITTEN_BY
+from tfdoctor.remedies.writes import write_atomically
+
+STANDARD_OUTPUT = ("-", "/dev/stdout")
+
+
+def check_script_destination(path: str) -> None:
+    if path in STANDARD_OUTPUT:
+        return
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"--script {path}: this is not a regular file")
+    if os.path.isfile(path) and os.path.getsize(path) and WRITTEN_BY not in read_text(path, 64):
+        raise InputError(f"--script {path}: this file exists and is not a script of tfdoctor's; choose another name")
+    if not path or not os.path.isdir(os.path.dirname(os.path.abspath(path))):
+        raise InputError(f"--script {path!r}: there is no such folder")
+
+
+def save_script(text: str, path: str) -> bool:
+    """Whether it went to a file."""
+    if path in STANDARD_OUTPUT:
+        output.write(text)
+        return False
+    try:
+        write_atomically(path, text.encode(), 0o755)
+    except OSError as error:
+        raise InputError(f"--script {path}: {error.strerror}") from None
+    return True

@@ -1,0 +1,52 @@
+"""What runs on each node. Under srun it is `python -m tfdoctor.fleet.node REQUEST`."""
+
+import json
+import os
+import sys
+from typing import Any
+
+from tfdoctor.codec import encode
+from tfdoctor.errors import InputError
+from tfdoctor.examine import examine, find_target
+from tfdoctor.probes.execution import DEADLINES_PER_STAGE
+from tfdoctor.report.document import SCHEMA_VERSION
+from tfdoctor.report.stored import pack, parse_report, unpack
+from tfdoctor.selection import Selection
+from tfdoctor.settings import Settings
+from tfdoctor.snapshot import Snapshot
+
+MARK = "@tfdoctor"
+END = "."
+
+
+def request_for(python: str | None, settings: Settings) -> str:
+    return json.dumps({"python": python, "deep": settings.deep, "skip": settings.skip, "timeout": settings.timeout})
+
+
+def patience(settings: Settings) -> float:
+    """Longer than a node with a wedged driver, or with a stage that hangs, takes to say so."""
+    return (3 + 2 * DEADLINES_PER_STAGE * settings.deep) * settings.timeout + 15
+
+
+def answer(request: str) -> str:
+    asked: dict[str, Any] = json.loads(request)
+    try:
+        selection = Selection(not asked["deep"], skip=asked["skip"])
+        snapshot = examine(find_target(asked["python"]), selection, timeout=asked["timeout"]).snapshot
+    except InputError as error:
+        return pack({"error": str(error)})
+    return pack({"schema_version": SCHEMA_VERSION, "snapshot": encode(snapshot)})
+
+
+def read_answer(packed: str) -> Snapshot | str:
+    try:
+        data = unpack(packed)
+        return str(json.loads(data)["error"]) if data.startswith(b'{"error"') else parse_report(data)
+    except InputError as error:
+        return str(error)
+
+
+if __name__ == "__main__":
+    # srun interleaves its tasks' output, and keeps only short lines whole.
+    for line in (*answer(sys.argv[1]).split(), END):
+        print(MARK, os.environ["SLURMD_NODENAME"], line, flush=True)

@@ -1,0 +1,1 @@
+"""Reads a pasted log: `scan` finds the signs in it, and `reading` weighs them."""

@@ -1,0 +1,32 @@
+"""Runs the probes of plugins, under the same deadline as ours."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from tfdoctor.codec import decode
+from tfdoctor.probes.driver import run_program
+from tfdoctor.probes.files import decode_text, read_bytes
+from tfdoctor.probes.runner import Runner, Task
+from tfdoctor.registry import Probe
+from tfdoctor.snapshot.host import ProgramRun
+
+
+@dataclass(frozen=True)
+class _Host:
+    _runner: Runner
+    python: str
+
+    def read_text(self, path: str) -> str | None:
+        data = read_bytes(path)
+        return None if data is None else decode_text(data)
+
+    def run(self, *argv: str) -> ProgramRun:
+        return run_program(self._runner, argv)
+
+
+def start_plugin_probes(runner: Runner, probes: Iterable[Probe], python: str) -> dict[str, Task[object]]:
+    def collect(probe: Probe) -> object:
+        return decode(object, probe.collect(_Host(runner, python)))
+
+    return {each.name: runner.start(f"the probe {each.name}", partial(collect, each)) for each in probes}

@@ -1,0 +1,56 @@
+"""The fix script for a host that is known only from its report. Nothing of this machine is read."""
+
+from dataclasses import replace
+
+from tfdoctor.diagnosis import Diagnosis
+from tfdoctor.errors import InputError
+from tfdoctor.facts import or_none
+from tfdoctor.probes.libraries import load_order
+from tfdoctor.remedies.hook import empty_hook
+from tfdoctor.remedies.plan import Plan, cures_for
+from tfdoctor.remedies.script import to_script
+from tfdoctor.remedies.windows_script import to_windows_script
+from tfdoctor.report.redact import USER
+from tfdoctor.snapshot.cuda import Libraries
+
+# The patterns are bracketed so that they do not match themselves.
+_FILL_IN_BASH = r"""# The report was redacted, so this runs the script again with your own home folder and name in it.
+if [[ ${1:-} != --filled-in ]]; then
+    if [[ ! -f $0 || ! $HOME$(id -un) =~ ^[A-Za-z0-9_./@-]+$ ]]; then
+        echo 'Save this to a file and run that, or use: tfdoctor fix' >&2
+        exit 1
+    fi
+    filled=$(sed -e "s|/home/redacted[-]user\b|$HOME|g; s|redacted[-]user\b|$(id -un)|g" -- "$0")
+    exec bash -c "$filled" "$0" --filled-in
+fi
+"""
+_FILL_IN_POWERSHELL = r"""# The report was redacted, so this runs the script again with your own name in it.
+if ($args -notcontains '--filled-in') {
+    $me = Split-Path -Leaf $env:USERPROFILE
+    if ($me -notmatch '^[A-Za-z0-9_. @-]+$') { throw 'Use this instead: tfdoctor fix' }
+    & ([scriptblock]::Create(([IO.File]::ReadAllText($PSCommandPath) -replace 'redacted[-]user\b', $me))) '--filled-in'
+    exit
+}
+"""
+
+
+def script_for_reporter(diagnosis: Diagnosis) -> str:
+    snapshot = diagnosis.snapshot
+    hook = empty_hook(snapshot)
+    cures = tuple(cures_for(diagnosis, hook is not None))
+    if hook:
+        # What an earlier hook loads there shows as preloaded, and the new one must keep it.
+        libraries = or_none(snapshot.libraries) or Libraries()
+        earlier = {each.path for each in (*libraries.needed, *libraries.dependencies) if each.source == "preloaded"}
+        hook = replace(hook, libraries=tuple(path for path in load_order(libraries) if path in earlier))
+        hook = hook.extended(step for each in cures for step in each.remedy.steps)
+    machine = or_none(snapshot.machine)
+    on_windows = bool(machine and machine.is_windows)
+    try:
+        script = (to_windows_script if on_windows else to_script)(Plan(snapshot, cures, hook))
+    except UnicodeEncodeError:
+        raise InputError("the report holds a path that no system could have") from None
+    if not snapshot.redacted or USER not in script:
+        return script
+    start = script.index("\n$python = " if on_windows else "\nset -Eeuo pipefail\n") + 1
+    return script[:start] + (_FILL_IN_POWERSHELL if on_windows else _FILL_IN_BASH) + script[start:]

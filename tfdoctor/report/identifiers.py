@@ -1,0 +1,70 @@
+"""Finds what identifies someone by its shape alone: UUIDs, serials, addresses and credentials."""
+
+import re
+
+from tfdoctor import knowledge
+from tfdoctor.probes.profiles import WATCHED
+
+_UUID = re.compile(r"\b(GPU|MIG)-([0-9a-fA-F]{2,8}(?:-[0-9a-fA-F]{1,12}){0,4})(?![\w-])")
+_URL = re.compile(r"(?<=\w://)(?P<login>[^\s/]{1,999}@)?(?P<host>[\w.-]+)(?P<path>[^\s?\"']*)(?P<query>\?[^\s\"']+)?")
+_LABELLED = {
+    "host": re.compile(r"(?i)(\bhostname: |for host: |(?<![\w\\:])\\\\)((?!redacted-)\w[\w.-]*)"),
+    "serial": re.compile(r"(?i)(serial number ?: ?)(\w+)"),
+    "process": re.compile(r"(pid=)([^,]{1,20}, name=[^,]{1,40}|\d+)"),
+    "email": re.compile(r"(?<![\w.+-])()((?!redacted-)[\w.+-]{1,64}@(?:[a-zA-Z][\w-]*\.)+[a-zA-Z]{2,})\b"),
+    "address": re.compile(
+        r"(?i)(?<![\w:.])()((?:[\da-f]{2}:){5}[\da-f]{2}|(?:[\da-f]{1,4}:){7}[\da-f]{1,4}"
+        r"|[2f][\da-f]{3}(?::[\da-f]{1,4}){0,6}::(?:[\da-f]{1,4}:?){0,6})(?![\w:])"
+    ),
+}
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
+_IPV4 = re.compile(rf"(?<![\w.]){_OCTET}(?:\.{_OCTET}){{3}}(?!\w|\.\w)|\bip-\d+-\d+-\d+-\d+\b")
+# NVIDIA's versions have four numbers too.
+_BEFORE_A_VERSION = re.compile(r"(?i)([<>=!~]=|[<>]|(cu\w*|nccl|tensorrt|nvidia[\w-]*|version:?)[-_/\\ ])$")
+_SETTING = re.compile(r"""\b([A-Za-z_]\w*)=((?:"[^"]*"|'[^']*'|[^\s;])+)|\s#.*""")
+
+
+class Placeholders:
+    """The same thing always gets the same number."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, dict[str, int]] = {}
+
+    def number(self, kind: str, text: str) -> int:
+        seen = self._seen.setdefault(kind, {})
+        return seen.setdefault(text.lower(), len(seen) + 1)
+
+    def of(self, kind: str, text: str) -> str:
+        return f"redacted-{kind}{self.number(kind, text)}"
+
+
+def hide_identifiers(text: str, placeholders: Placeholders) -> str:
+    def url(found: re.Match[str]) -> str:
+        host = found["host"]
+        is_public = f".{host}".endswith(tuple(knowledge.table("privacy")["public_domains"]))
+        place = host + found["path"] if is_public else placeholders.of("host", host) + "/"
+        return "redacted-login@" * bool(found["login"]) + place + "?redacted" * bool(found["query"])
+
+    def ipv4(found: re.Match[str]) -> str:
+        is_version = _BEFORE_A_VERSION.search(found.string[max(0, found.start() - 40) : found.start()])
+        return found[0] if is_version else placeholders.of("address", found[0])
+
+    def labelled(kind: str, pattern: re.Pattern[str], text: str) -> str:
+        return pattern.sub(lambda found: found[1] + placeholders.of(kind, found[2]), text)
+
+    text = _UUID.sub(lambda m: f"{m[1]}-00000000-0000-0000-0000-{placeholders.number('uuid', m[2]):012}", text)
+    text = _URL.sub(url, text)
+    for kind, pattern in _LABELLED.items():
+        text = labelled(kind, pattern, text)
+    return _IPV4.sub(ipv4, text)
+
+
+def hide_other_variables(line: str) -> str:
+    """A line of a start-up file may also set a token, or have one in its comment."""
+
+    def hidden(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0] if re.fullmatch(r"[\s#a-zA-Z.,'()-]*|[^=:]{0,24}", found[0]) else " # redacted"
+        return found[0] if found[1] in WATCHED else f"{found[1]}=redacted"
+
+    return _SETTING.sub(hidden, line)

@@ -1,0 +1,67 @@
+"""Diagnoses as JUnit XML: a suite for each host, and a case for each check."""
+
+from collections.abc import Mapping
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from tfdoctor.diagnosis import CheckResult, CheckStatus, Diagnosis, Status
+from tfdoctor.facts import or_none
+from tfdoctor.finding import Finding
+from tfdoctor.remedies.commands import commands
+from tfdoctor.report.page import printable
+from tfdoctor.report.terminal import conclusion
+from tfdoctor.severity import Severity
+
+
+def to_junit(nodes: Mapping[str, Diagnosis | str], fail_on: Severity = Severity.ERROR) -> str:
+    """A lone host has the name "". A node that did not answer has the reason for a diagnosis."""
+    root = Element("testsuites", name="tfdoctor")
+    for node, diagnosis in nodes.items():
+        name = printable(node) or "tfdoctor"
+        suite = SubElement(root, "testsuite", name=name)
+        if isinstance(diagnosis, str):
+            SubElement(
+                SubElement(suite, "testcase", classname=name, name="answer"), "error", message=printable(diagnosis)
+            )
+            continue
+        for result in diagnosis.checks:
+            _fill(
+                SubElement(suite, "testcase", classname=name, name=printable(result.name)), result, diagnosis, fail_on
+            )
+        if diagnosis.verdict.status is Status.UNKNOWN and suite.find(".//error") is None:
+            case = SubElement(suite, "testcase", classname=name, name="verdict")
+            SubElement(case, "error", message=printable(conclusion(diagnosis, verbose=True)[0]))
+    for element in (root, *root):
+        for attribute, tag in {
+            "tests": "testcase",
+            "failures": "failure",
+            "errors": "error",
+            "skipped": "skipped",
+        }.items():
+            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root).decode()}\n'
+
+
+def _fill(case: Element, result: CheckResult, diagnosis: Diagnosis, fail_on: Severity) -> None:
+    findings = [each for each in diagnosis.findings if each.check == result.name]
+    text = "\n".join(printable(line) for each in findings for line in _lines(each, diagnosis))
+    if failing := [each for each in findings if each.severity.reaches(fail_on)]:
+        SubElement(case, "failure", type=printable(failing[0].id), message=printable(failing[0].title)).text = text
+    elif result.undetermined or result.status is CheckStatus.SKIPPED:
+        SubElement(case, "error" if result.undetermined else "skipped", message=printable(result.reason))
+    elif text:
+        SubElement(case, "system-out").text = text
+
+
+def _lines(finding: Finding, diagnosis: Diagnosis) -> list[str]:
+    lines = [f"{finding.severity.value} {finding.id}: {finding.title}", *finding.evidence]
+    if finding.remedy:
+        machine = or_none(diagnosis.snapshot.machine)
+        lines.append(f"Fix: {finding.remedy.summary}.")
+        lines += [
+            line
+            for step in finding.remedy.steps
+            for line in (getattr(step, "text", ""), *commands(step, machine))
+            if line
+        ]
+    return lines

@@ -1,0 +1,49 @@
+"""A report that fits a GitHub issue: the verdict first, the details folded, and the snapshot packed at the end."""
+
+import html
+import re
+
+from tfdoctor import __version__
+from tfdoctor.codec import encode
+from tfdoctor.diagnosis import Diagnosis
+from tfdoctor.errors import InputError
+from tfdoctor.report import terminal
+from tfdoctor.report.document import SCHEMA_VERSION
+from tfdoctor.report.page import printable
+from tfdoctor.report.stored import MARKDOWN_FENCE, pack
+
+MAX_CHARACTERS = 65000
+LEAST_FOR_TEXT = 6000
+WIDTH = 110
+
+
+def to_markdown(diagnosis: Diagnosis) -> str:
+    data = pack({"schema_version": SCHEMA_VERSION, "snapshot": encode(diagnosis.snapshot)})
+    if len(data) > MAX_CHARACTERS - LEAST_FOR_TEXT:
+        raise InputError("this host's report is too large for a GitHub issue; write it as .html or .json")
+    cause = [f"**{_escaped(diagnosis.findings[0].title[:300])}**", ""] if diagnosis.verdict.cause else []
+    head = "\n".join([f"## tfdoctor: {_escaped(terminal.headline(diagnosis))}", "", *cause, ""])
+    privacy = "Redacted" if diagnosis.snapshot.redacted else "Not redacted"
+    tail = _folded(
+        f"Data for <code>tfdoctor show</code>. {privacy}; tfdoctor {__version__}", f"{MARKDOWN_FENCE}\n{data}```\n"
+    )
+    room = MAX_CHARACTERS - len(head) - len(tail)
+    summary = _fenced(terminal.render(diagnosis, WIDTH, fix_command="tfdoctor fix").plain(), room * 2 // 3)
+    details = _fenced(terminal.render(diagnosis, WIDTH, verbose=True).plain(), room - len(summary))
+    return f"{head}{summary}\n{_folded('Every fact and note', details)}\n{tail}"
+
+
+def _escaped(text: str) -> str:
+    text = re.sub(r"([\\`*_\[\]|~$#]|:(?=/)|(?<=www)\.)", r"\\\1", printable(text))
+    return html.escape(text, quote=False).replace("@", "@&#8203;")  # or GitHub would notify somebody
+
+
+def _fenced(text: str, room: int) -> str:
+    text = re.sub(r"`{3,}", lambda found: " ".join(found[0]), text)
+    if len(text) > room:
+        text = text[:room].rpartition("\n")[0] + "\n(Cut to fit. `tfdoctor show -v` on this report prints the rest.)\n"
+    return f"```text\n{text}```\n"
+
+
+def _folded(summary: str, body: str) -> str:
+    return f"<details>\n<summary>{summary}</summary>\n\n{body}\n</details>\n"

@@ -1,0 +1,131 @@
+"""Puts consistent placeholders in the place of whatever identifies a person or a machine."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from tfdoctor import knowledge, paths
+from tfdoctor.codec import decode, encode
+from tfdoctor.diagnosis import Diagnosis, rejudge
+from tfdoctor.facts import or_none
+from tfdoctor.registry import Registry
+from tfdoctor.report.identifiers import Placeholders, hide_identifiers, hide_other_variables
+from tfdoctor.snapshot import Snapshot
+from tfdoctor.snapshot.host import Machine
+
+USER = "redacted-user"
+# These hold a product's name or a version, which may equal a person's name or look like an address.
+_IMPERSONAL = {
+    *("system", "architecture", "kernel_release", "distribution", "distribution_like", "distribution_version"),
+    *("container", "container_engine", "cloud", "instance_type", "cuda_modules", "version", "metadata", "conda_build"),
+    *("soname", "sonames", "needs", "needed_by", "linked", "source", "installer", "driver", "variable", "syntax"),
+    *("stage", "stages", "outcome", "device", "dtype", "placed_on", "bus_id", "address", "capability", "name"),
+    *("driver_version", "module_version", "cuda_version", "cudnn_version", "built_for", "from_table"),
+}
+_SHELL_TEXT = {"text", "statement"}
+_SHARED_HOME = re.compile(r"/(usr|lib\w*|s?bin|etc|dev|proc|sys|run)(/.*)?|/(opt|tmp|var|var/\w+|home|mnt|srv)?")
+_A_HOME = re.compile(
+    r"(?i)(?P<parent>(?<![\w.-])(?:/var)?/home/|(?:(?<![\w.-])|/mnt/[a-z])/Users/|[a-z]:[\\/]+Users[\\/]+)"
+    r"(?P<name>[^\\/:;\"'\s$][^\\/:;\"'\n]{0,40}(?=[\\/])(?<! )|[\w.@-]+)"
+)
+
+
+def redact(diagnosis: Diagnosis, registry: Registry) -> Diagnosis:
+    """The diagnosis of the redacted snapshot, so that no finding can carry what the snapshot has lost."""
+    if diagnosis.snapshot.redacted:
+        return diagnosis
+    # A name can be a word that a check relies on. It is then hidden only where it is certainly a name.
+    for everywhere in (True, False):
+        redactor = _Redactor(or_none(diagnosis.snapshot.machine) or Machine("", ""), everywhere)
+        failures = {name: redactor.text(error) for name, error in registry.failures.items()}
+        hidden = rejudge(redactor.snapshot(diagnosis.snapshot), replace(registry, failures=failures), diagnosis.ignored)
+        if _essence(hidden) == _essence(diagnosis):
+            break
+    return hidden
+
+
+def _essence(diagnosis: Diagnosis) -> object:
+    return diagnosis.verdict, [(each.id, each.severity) for each in diagnosis.findings]
+
+
+class _Redactor:
+    def __init__(self, machine: Machine, everywhere: bool) -> None:
+        self._user = machine.user
+        self._placeholders = Placeholders()
+        self._rules: list[Callable[[str], str]] = []
+        for home in sorted({machine.home.rstrip("/\\"), machine.real_home}, key=len, reverse=True):
+            if len(home) > 3 and not _SHARED_HOME.fullmatch(home) and not home.startswith("/opt/"):
+                spelling = r"[\\/]+".join(map(re.escape, re.split(r"[\\/]", home)))
+                if paths.is_windows(home):
+                    self._replace(rf"(?i){spelling}(?![\w.-])", rf"C:\Users\{USER}")
+                else:
+                    self._replace(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", f"/home/{USER}")
+        self._rules.append(lambda text: _A_HOME.sub(self._other_home, text))
+        self._rules.append(lambda text: hide_identifiers(text, self._placeholders))
+        owner = paths.basename(paths.dirname(machine.home + "/")) if _A_HOME.fullmatch(machine.home) else ""
+        host = self._placeholders.of("host", machine.hostname)
+        names = {machine.hostname: host, machine.hostname.partition(".")[0]: host, owner: USER, machine.user: USER}
+        ordinary = set(knowledge.table("privacy")["ordinary_words"])
+        for name, placeholder in names.items():
+            if not everywhere or not name or name.lower() in ordinary or name.isdecimal():
+                continue
+            if len(name) < 4:  # too likely to be part of something else
+                self._replace(rf"(?<=[\\/]){re.escape(name)}(?![\w.-])", placeholder)
+            else:
+                self._replace(rf"(?i)(?<![a-z\d]){re.escape(name)}(?![a-z\d])", placeholder)
+
+    def _replace(self, pattern: str, placeholder: str) -> None:
+        compiled = re.compile(pattern)
+        self._rules.append(lambda text: compiled.sub(lambda _: placeholder, text))
+
+    def _other_home(self, found: re.Match[str]) -> str:
+        name, rest = found["name"], ""
+        if "users" not in found["parent"].lower():  # only Windows has spaces in them
+            name, space, rest = name.partition(" ")
+            rest = space + _A_HOME.sub(self._other_home, rest)
+        if name.startswith("redacted-") or name.lower() in ("public", "shared", "linuxbrew"):
+            return found[0]
+        return found["parent"] + self._person(name) + rest
+
+    def _person(self, name: str) -> str:
+        return USER if name == self._user else name if name == "root" else self._placeholders.of("person", name)
+
+    def text(self, text: str) -> str:
+        for rule in self._rules:
+            text = rule(text)
+        return text
+
+    def snapshot(self, snapshot: Snapshot) -> Snapshot:
+        data = encode(snapshot)
+        plugins = self._everything(data.pop("plugins"))
+        return decode(Snapshot, {**self._value("", data), "plugins": plugins, "redacted": True})
+
+    def _everything(self, value: Any) -> Any:
+        """For a plugin's data, whose names say nothing of what they hold."""
+        if isinstance(value, dict):
+            return {self.text(key): self._everything(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._everything(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+    def _value(self, key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._value(key, item) for item in value]
+        if isinstance(value, dict):
+            is_process = "own_job" in value and "pid" in value
+            return self._process(value) if is_process else {name: self._value(name, value[name]) for name in value}
+        if not isinstance(value, str) or not value or key in _IMPERSONAL:
+            return value
+        if key == "hostname":
+            return self._placeholders.of("host", value)
+        if key == "user" or (key == "group" and value == self._user != "root"):
+            return self._person(value)
+        return self.text(hide_other_variables(value) if key in _SHELL_TEXT else value)
+
+    def _process(self, process: dict[str, Any]) -> dict[str, Any]:
+        name, user = process["name"], process["user"]
+        if name and not name.startswith("nvidia-"):  # the driver's own daemons bear on the diagnosis
+            name = self._placeholders.of("process", name)
+        pid = process["pid"] if user == self._user else self._placeholders.number("pid", str(process["pid"]))
+        return {**process, "pid": pid, "name": name, "user": user and self._person(user)}

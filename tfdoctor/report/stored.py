@@ -1,0 +1,81 @@
+"""Reads a saved report in any of its formats. Only the snapshot is taken, and only as data."""
+
+import base64
+import json
+import re
+import sys
+import zlib
+from typing import Any
+
+from tfdoctor.codec import decode
+from tfdoctor.errors import InputError
+from tfdoctor.probes.files import decode_text
+from tfdoctor.report.document import SCHEMA_VERSION
+from tfdoctor.snapshot import Snapshot
+
+MAX_REPORT_BYTES = 16 << 20
+MARKDOWN_FENCE = "```tfdoctor-report"
+HTML_OPENING = '<script type="application/json" id="tfdoctor-report">'
+_TOO_LARGE = f"it is larger than a report can be, {MAX_REPORT_BYTES >> 20} MiB"
+_CUT_SHORT = "this report is cut short or damaged; ask for it again, as an attachment"
+
+
+def read_report(path: str) -> Snapshot:
+    """`path` may be - for standard input."""
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            return parse_report(file.read(MAX_REPORT_BYTES + 1))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_report(data: bytes) -> Snapshot:
+    if len(data) > MAX_REPORT_BYTES:
+        raise InputError(_TOO_LARGE)
+    document = _document(re.sub(r"\x1b\[[\d;]*m", "", decode_text(data)).strip())
+    if not isinstance(document, dict) or "schema_version" not in document or "snapshot" not in document:
+        raise InputError("this is not a report of tfdoctor's")
+    version = document["schema_version"]
+    if type(version) is not int or version < 1 or not document["snapshot"]:
+        raise InputError(_CUT_SHORT)
+    if version > SCHEMA_VERSION:
+        raise InputError(f"its format, {version}, is newer than this tfdoctor's, {SCHEMA_VERSION}; upgrade tfdoctor")
+    return decode(Snapshot, document["snapshot"])
+
+
+def _document(text: str) -> Any:
+    if not text:
+        raise InputError("the file is empty")
+    try:
+        if text.startswith(("{", "[")) and not text.endswith("</details>"):
+            return json.JSONDecoder().raw_decode(text)[0]
+        if text.startswith("<!") and HTML_OPENING in text:
+            return json.loads(text.rpartition(HTML_OPENING)[2].partition("</script>")[0])
+        if MARKDOWN_FENCE in text:
+            return json.loads(unpack(text.rpartition(MARKDOWN_FENCE)[2].partition("```")[0]))
+    except (ValueError, RecursionError):
+        if "tfdoctor" in text or '"schema_version"' in text:
+            raise InputError(_CUT_SHORT) from None
+    if re.search(r"## tfdoctor: |<title>tfdoctor: ", text):
+        raise InputError(_CUT_SHORT)
+    raise InputError("this is not a report of tfdoctor's. For a log, use `tfdoctor log`")
+
+
+def pack(document: Any) -> str:
+    return base64.encodebytes(zlib.compress(json.dumps(document, separators=(",", ":")).encode(), 9)).decode()
+
+
+def unpack(text: str) -> bytes:
+    unpacker = zlib.decompressobj()
+    try:
+        packed = base64.b64decode(text.encode("ascii", "ignore"))  # which skips line ends and a reply's ">"
+        data = unpacker.decompress(packed, MAX_REPORT_BYTES)
+    except (ValueError, zlib.error):
+        raise InputError(_CUT_SHORT) from None
+    if unpacker.unconsumed_tail:
+        raise InputError(_TOO_LARGE)
+    if not unpacker.eof:
+        raise InputError(_CUT_SHORT)
+    return data
