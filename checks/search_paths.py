@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tfdoctor.plugin import (
+    ERROR,
     INFO,
     WARNING,
     Assignment,
@@ -15,6 +16,7 @@ from tfdoctor.plugin import (
     SetVariable,
     Snapshot,
     Summary,
+    Unknown,
     check,
     known,
     or_none,
@@ -37,9 +39,11 @@ from .common import is_windows, library_path_variable, listed
 _ABOUT_CUDA = re.compile(r"cuda|cudnn|nvidia", re.IGNORECASE)
 
 
-@check("paths", ids=["profile-syntax-error", "path-entry-malformed", "path-entry-dead"])
+@check("paths", ids=["profile-syntax-error", "path-entry-malformed", "path-entry-dead", "path-entry-silent"])
 def search_paths(snapshot: Snapshot) -> Output:
     """Dead entries, `~` and curly quotes in LD_LIBRARY_PATH and PATH, with the file and line that set them."""
+    if snapshot.silent_folders:
+        yield _silent(snapshot)
     entries = known(snapshot.path_entries)
     variable = library_path_variable(snapshot)
     library_path = [each for each in entries if each.variable == variable]
@@ -79,6 +83,25 @@ def _flaw(text: str) -> str | None:
     if re.search(r"\$\{?(?!ORIGIN|LIB|PLATFORM)[A-Za-z_]", text):
         return "a variable that was never expanded"
     return "quotes or spaces that are part of the name" if text != text.strip("\"' ") else None
+
+
+def _silent(snapshot: Snapshot) -> Finding:
+    names = ("LD_LIBRARY_PATH", "PYTHONPATH", "PATH")
+    separator = ";" if is_windows(snapshot) else ":"
+    held = [
+        (name, each)
+        for name in names
+        for each in snapshot.silent_folders
+        if each in snapshot.variables.get(name, "").split(separator)
+    ]
+    stops_python = isinstance(snapshot.interpreter, Unknown) and any(name != "PATH" for name, _ in held)
+    consequence = "so Python does not start" if stops_python else "and whatever searches it will hang"
+    step = ByHand("Bring the mount back, or take the entry out of the variable.")
+    title = f"A folder on a search path does not answer, {consequence}."
+    evidence = [f"{name}: {folder}" for name, folder in held[:5]]
+    return Finding(
+        "path-entry-silent", ERROR if stops_python else WARNING, title, evidence, Remedy("Stop searching it", (step,))
+    )
 
 
 def _malformed(snapshot: Snapshot, entry: PathEntry, flaw: str) -> Finding:

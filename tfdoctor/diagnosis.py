@@ -2,12 +2,13 @@
 
 import enum
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tfdoctor import knowledge
 from tfdoctor.facts import Undetermined, Unknown, or_none
 from tfdoctor.finding import Finding, Summary
 from tfdoctor.prediction import observed_gpu_count, predicted_gpu_count
+from tfdoctor.record import record
 from tfdoctor.registry import Check, Registry, Skip
 from tfdoctor.selection import Selection
 from tfdoctor.severity import Severity
@@ -28,7 +29,7 @@ class CheckStatus(str, enum.Enum):
     CRASHED = "crashed"
 
 
-@dataclass(frozen=True)
+@record
 class CheckResult:
     name: str
     title: str
@@ -40,14 +41,14 @@ class CheckResult:
     inapplicable: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Verdict:
     status: Status
     cause: str | None
     gpus: int | None
 
 
-@dataclass(frozen=True)
+@record
 class Diagnosis:
     verdict: Verdict
     findings: tuple[Finding, ...]  # the cause first

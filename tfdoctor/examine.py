@@ -9,7 +9,7 @@ from tfdoctor.errors import InputError
 from tfdoctor.facts import or_none
 from tfdoctor.prediction import driver_is_wedged, predicted_gpu_count
 from tfdoctor.probes.collect import Progress, collect
-from tfdoctor.probes.interpreter import Target, choose_target
+from tfdoctor.probes.interpreter import Target, ask_interpreter, choose_target
 from tfdoctor.probes.runner import Runner
 from tfdoctor.registry import load_registry
 from tfdoctor.selection import Selection
@@ -41,10 +41,11 @@ def examine(
     progress: Progress = lambda _: None,
 ) -> Diagnosis:
     """With `cpu_fallback`, the stages run on the CPU when there is no GPU. `compare` also looks at this terminal."""
-    registry = load_registry()
-    selection.validate(registry)
     with Runner(timeout, target.environment, stand_ins) as runner:
-        snapshot = collect(runner, target, selection.stages(registry), cpu_fallback, progress, registry.probes)
+        asked = ask_interpreter(runner, target)
+        registry = load_registry()
+        selection.validate(registry)
+        snapshot = collect(runner, target, selection.stages(registry), cpu_fallback, progress, registry.probes, asked)
     snapshot = replace(snapshot, requirements=requirements)
     if compare and not driver_is_wedged(snapshot):
         progress("Comparing with this terminal")

@@ -1,12 +1,12 @@
 """The offline page of a finding."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from tfdoctor import knowledge
+from tfdoctor.record import record
 
 
-@dataclass(frozen=True)
+@record
 class Explanation:
     id: str
     means: str

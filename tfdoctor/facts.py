@@ -1,12 +1,13 @@
 """A fact is either known or carries the reason why it is not. Unknown is never "absent"."""
 
-from dataclasses import dataclass
 from typing import TypeVar
+
+from tfdoctor.record import record
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@record
 class Unknown:
     reason: str
 

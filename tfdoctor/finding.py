@@ -1,14 +1,14 @@
 """What a check has to say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from tfdoctor.record import record
 from tfdoctor.remedy import Remedy
 from tfdoctor.severity import Severity
 from tfdoctor.snapshot.execution import Stage
 
 
-@dataclass(frozen=True)
+@record
 class Finding:
     id: str
     severity: Severity
@@ -24,7 +24,7 @@ class Finding:
     caused_by: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Summary:
     """A check's one line in the report, and more lines for -v."""
 

@@ -1,18 +1,22 @@
 """Checks, and how they are found. The built-in ones come through the same entry point as anyone's."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
+from importlib import import_module
+from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
 from tfdoctor.explanation import Explanation
 from tfdoctor.facts import known
 from tfdoctor.finding import Finding, Summary
+from tfdoctor.probes.entry_points import entry_points
+from tfdoctor.record import record
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.execution import Stage
 from tfdoctor.snapshot.host import ProgramRun
 
 ENTRY_POINT_GROUP = "tfdoctor.checks"
-BUILT_IN_MODULE = "tfdoctor_checks"
+BUILT_IN = "tfdoctor_checks:CHECKS"
 
 T = TypeVar("T")
 Output = Iterator[Finding | Summary]
@@ -26,7 +30,7 @@ class Skip(Exception):
     """
 
 
-@dataclass(frozen=True)
+@record
 class Check:
     name: str
     title: str
@@ -47,7 +51,7 @@ class Host(Protocol):
     def run(self, *argv: str) -> ProgramRun: ...
 
 
-@dataclass(frozen=True)
+@record
 class Probe:
     name: str
     collect: Callable[[Host], object]
@@ -59,7 +63,7 @@ class Probe:
         return known(snapshot.plugins[self.name])
 
 
-@dataclass(frozen=True)
+@record
 class Registry:
     checks: tuple[Check, ...]
     failures: Mapping[str, str] = field(default_factory=dict)  # plugins that did not load, with the error
@@ -89,17 +93,18 @@ def probe(name: str) -> Callable[[Callable[[Host], object]], Probe]:
 
 
 def load_registry() -> Registry:
-    from importlib.metadata import entry_points
-
     parts: dict[tuple[type, str], Any] = {}
     failures = {}
-    points = entry_points(group=ENTRY_POINT_GROUP)
-    for point in sorted(points, key=lambda point: (point.module != BUILT_IN_MODULE, point.name)):
+    points = sorted((value != BUILT_IN, name, value) for (_, name), value in entry_points(ENTRY_POINT_GROUP).items())
+    for _, name, value in points:
+        module, _colon, attribute = value.partition(":")
         try:
-            parts = _with_parts(parts, point.load())
+            parts = _with_parts(
+                parts, attrgetter(attribute)(import_module(module)) if attribute else import_module(module)
+            )
         except (Exception, SystemExit) as error:
-            failures[point.name] = f"the plugin {point.value} did not load: {type(error).__name__}: {error}"
-    if not any(point.module == BUILT_IN_MODULE for point in points):
+            failures[name] = f"the plugin {value} did not load: {type(error).__name__}: {error}"
+    if not any(value == BUILT_IN for _, _, value in points):
         failures["builtin"] = "tfdoctor's own checks are not registered; install it with pip"
 
     def every(kind: type[T]) -> tuple[T, ...]:

@@ -1,13 +1,12 @@
 """A remedy is data: typed steps that are printed, written as a script, or applied."""
 
-from dataclasses import dataclass
-
 from tfdoctor.paths import is_windows
+from tfdoctor.record import record
 
 MENDED_MARK = "# removed by tfdoctor"
 
 
-@dataclass(frozen=True)
+@record
 class EditLine:
     """Mend one line of a start-up file."""
 
@@ -18,7 +17,7 @@ class EditLine:
     as_root: bool = False  # the file is the system's
 
 
-@dataclass(frozen=True)
+@record
 class SetVariable:
     """Bring the open terminal up to date. A value of None unsets the variable."""
 
@@ -26,7 +25,7 @@ class SetVariable:
     value: str | None
 
 
-@dataclass(frozen=True)
+@record
 class ExposeLibraries:
     """Make TensorFlow load libraries that it does not find by itself."""
 
@@ -36,14 +35,14 @@ class ExposeLibraries:
     by_path: bool = True  # False where this Python would ignore the variable
 
 
-@dataclass(frozen=True)
+@record
 class SetXlaRoot:
     """Point XLA at the folder that holds bin/ptxas and nvvm/libdevice."""
 
     folder: str
 
 
-@dataclass(frozen=True)
+@record
 class InstallPackages:
     installer: str  # "pip", "uv" or "conda"
     program: str  # the installer's executable; for pip, the interpreter
@@ -54,19 +53,19 @@ class InstallPackages:
     download: str = ""
 
 
-@dataclass(frozen=True)
+@record
 class RunAsRoot:
     commands: tuple[tuple[str, ...], ...]
     reboot: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class WriteAsRoot:
     path: str
     lines: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@record
 class ByHand:
     """Something that only the user can do or decide. The commands are shown, never run."""
 
@@ -77,7 +76,7 @@ class ByHand:
 Step = EditLine | SetVariable | ExposeLibraries | SetXlaRoot | InstallPackages | RunAsRoot | WriteAsRoot | ByHand
 
 
-@dataclass(frozen=True)
+@record
 class Remedy:
     summary: str
     steps: tuple[Step, ...] = ()

@@ -1,14 +1,14 @@
 """Which checks to run, and which findings to drop."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from tfdoctor.errors import reject_unknown
+from tfdoctor.record import record
 from tfdoctor.registry import Registry
 from tfdoctor.snapshot.execution import SETUP_STAGES, Stage
 
 
-@dataclass(frozen=True)
+@record
 class Selection:
     quick: bool = False
     only: Collection[str] = ()

@@ -1,16 +1,15 @@
 """The benchmark's timings as figures to report."""
 
-from dataclasses import dataclass
-
 from tfdoctor import knowledge
 from tfdoctor.facts import or_none
+from tfdoctor.record import record
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.execution import Outcome, Stage
 
 SLOW_SHARE = 0.8  # of a like GPU's figure; anything nearer may be noise
 
 
-@dataclass(frozen=True)
+@record
 class Figure:
     device: str
     name: str

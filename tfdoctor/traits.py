@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from tfdoctor import paths
 from tfdoctor.facts import or_none
 from tfdoctor.prediction import visible_gpus
+from tfdoctor.record import record
 from tfdoctor.snapshot import Snapshot
 
 # A job's number differs every time, and says nothing.
@@ -27,7 +27,7 @@ _VARIABLES = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Trait:
     check: str  # "" for one that is only background
     name: str

@@ -1,6 +1,7 @@
 """The command line: parse, call, print."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -12,6 +13,9 @@ USAGE_ERROR, COULD_NOT_TELL, INTERRUPTED = 2, 3, 130
 
 
 def main() -> None:
+    # The run is short and makes few cycles. Its threads mostly wait, and must get their turn as soon as they wake.
+    gc.disable()
+    sys.setswitchinterval(0.0005)
     # As exceptions, these unwind through the runner, which kills its children.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
@@ -31,6 +35,8 @@ def main() -> None:
             f"internal error, please report it: {type(error).__name__}: {error} (TFDOCTOR_DEBUG=1 shows where)",
             COULD_NOT_TELL,
         )
+    finally:
+        gc.freeze()  # which spares the collection at exit
 
 
 def _stop(message: str, code: int) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfdoctor.cli.options import Format
 from tfdoctor.errors import InputError
+from tfdoctor.probes.reach import which
 from tfdoctor.remedies.quoting import command_line
 from tfdoctor.report.page import Page
 from tfdoctor.severity import Severity
@@ -36,7 +37,7 @@ def fix_command(*arguments: str) -> str:
     if os.path.basename(sys.argv[0]) == "__main__.py":
         program = [sys.executable, "-m", "tfdoctor"]
     else:
-        program = ["tfdoctor" if shutil.which("tfdoctor") else sys.argv[0]]
+        program = ["tfdoctor" if which("tfdoctor") else sys.argv[0]]
     return typed([*program, "fix", *arguments])
 
 

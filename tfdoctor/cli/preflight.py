@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import typer
 from tfdoctor.cli import options, output
 from tfdoctor.errors import InputError
 from tfdoctor.probes.files import read_bytes
+from tfdoctor.probes.reach import which
 from tfdoctor.report.page import printable
 from tfdoctor.settings import load_settings
 
@@ -53,7 +53,7 @@ def preflight(
     format = options.chosen_format(format, json)
     if command and format is not options.Format.TEXT:
         raise InputError("standard output belongs to the command, so --json and --format go only without one")
-    if command and not shutil.which(command[0]):
+    if command and not which(command[0]):
         raise InputError(f"{command[0]!r} is no command that can be run")
     needs = {
         "gpus": gpus,
@@ -94,7 +94,7 @@ def _become(command: list[str]) -> NoReturn:
     try:
         if sys.platform == "win32":  # which has no exec
             signal.signal(signal.SIGINT, lambda *_: None)
-            sys.exit(subprocess.call([shutil.which(command[0]) or command[0], *command[1:]]))
+            sys.exit(subprocess.call([which(command[0]) or command[0], *command[1:]]))
         # Undo what Python did to this process as it started.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
@@ -106,6 +106,6 @@ def _become(command: list[str]) -> NoReturn:
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
-            os.execv("/bin/sh", ["sh", shutil.which(command[0]) or command[0], *command[1:]])  # as a shell would
+            os.execv("/bin/sh", ["sh", which(command[0]) or command[0], *command[1:]])  # as a shell would
     except OSError as error:
         raise InputError(f"{command[0]} cannot be run: {error.strerror}") from None

@@ -4,11 +4,12 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tfdoctor.diagnosis import Diagnosis, Status, rejudge
 from tfdoctor.fleet import Answers
 from tfdoctor.gate import requirements_of
+from tfdoctor.record import record
 from tfdoctor.registry import Registry
 from tfdoctor.settings import Settings
 from tfdoctor.throughput import SLOW_SHARE, slowest_gpu_tflops
@@ -20,14 +21,14 @@ COMPARED = (
 )
 
 
-@dataclass(frozen=True)
+@record
 class Group:
     status: Status
     cause: str | None
     nodes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Oddity:
     what: str
     value: str
@@ -35,7 +36,7 @@ class Oddity:
     nodes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Fleet:
     diagnoses: Mapping[str, Diagnosis]
     silent: Mapping[str, str]  # each with the reason

@@ -4,9 +4,9 @@ import functools
 import os
 import re
 import sys
-from dataclasses import dataclass
 from typing import Any
 
+from tfdoctor.record import record
 from tfdoctor.versions import Version, numbers
 
 if sys.version_info >= (3, 11):
@@ -15,7 +15,7 @@ else:
     import tomli as tomllib
 
 
-@dataclass(frozen=True)
+@record
 class Release:
     since: str
     cuda: str
@@ -26,7 +26,7 @@ class Release:
     listed_from: str = "3.5"
 
 
-@dataclass(frozen=True)
+@record
 class Offer:
     """A release that we would recommend installing."""
 
@@ -36,7 +36,7 @@ class Offer:
     cuda: str
 
 
-@dataclass(frozen=True)
+@record
 class Architecture:
     name: str
     capabilities: list[str]

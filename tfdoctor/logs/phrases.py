@@ -1,9 +1,9 @@
 """Matches phrases in text from which spacing, quotes and markup are gone, so that no way of pasting can hide one."""
 
 import re
-from dataclasses import dataclass
 
 from tfdoctor import knowledge
+from tfdoctor.record import record
 
 # What wrapping, quoting, Markdown and UTF-16 add or change.
 IGNORED = bytes([*range(33), *range(127, 256)]) + b"'\"`>|*_\\#"
@@ -29,7 +29,7 @@ def squeeze(data: bytes) -> bytes:
     return data.translate(None, IGNORED)
 
 
-@dataclass(frozen=True)
+@record
 class Phrase:
     literals: tuple[bytes, ...]  # the longest first
     pattern: re.Pattern[bytes]

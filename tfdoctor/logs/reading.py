@@ -3,26 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from tfdoctor import knowledge
 from tfdoctor.explanation import explanations
 from tfdoctor.logs.scan import Line, Scan
+from tfdoctor.record import record
 
 MAX_CAUSES = 5
 LAST_RESORT = "last resort"
 _HIDE_THE_GPU = ("driver", "import", "build", "libraries")
 
 
-@dataclass(frozen=True)
+@record
 class Remark:
     id: str
     line: Line | None
     means: str
 
 
-@dataclass(frozen=True)
+@record
 class Reading:
     causes: tuple[str, ...]  # the likeliest first
     less_likely: tuple[str, ...]

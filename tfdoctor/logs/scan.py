@@ -13,6 +13,7 @@ from tfdoctor import knowledge
 from tfdoctor.errors import InputError
 from tfdoctor.logs.phrases import HOLES, compile_phrase, squeeze
 from tfdoctor.prediction import MINIMUM_FREE_BYTES
+from tfdoctor.record import record
 
 CHUNK_BYTES = 1 << 18
 OVERLAP_BYTES = 1 << 11  # more than any phrase, however it is wrapped
@@ -32,7 +33,7 @@ _ABSENT = re.compile(rb"(?:dynamiclibrary|dlopenlibrary|openCUDAlibrary|Error:)(
 _MEMORY = re.compile(rb"(\d{1,6})MiB {1,9}/ {1,9}(\d{1,6})MiB")
 
 
-@dataclass(frozen=True)
+@record
 class Line:
     number: int
     text: str

@@ -1,11 +1,16 @@
 """Asks NVML about each GPU. Unlike the other payloads, this one runs in the doctor's own Python."""
 
+from __future__ import annotations
+
 import ctypes
 import os
-from collections.abc import Callable
-from typing import Any
 
 import pynvml
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 LIBRARY_NOT_FOUND = 12
 UNCORRECTED, SINCE_LOAD = 1, 0

@@ -1,8 +1,10 @@
 """Runs the probes, side by side where they allow it, and puts a snapshot together."""
 
+import os
 import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from importlib import import_module
 
 from tfdoctor import sonames
 from tfdoctor.facts import Undetermined, Unknown, known, or_none
@@ -12,16 +14,17 @@ from tfdoctor.probes.build import probe_build
 from tfdoctor.probes.cudnn import probe_cudnn, resolve_parts
 from tfdoctor.probes.driver import probe_driver, probe_nvidia_smi, probe_nvml
 from tfdoctor.probes.environments import probe_other_tensorflows
-from tfdoctor.probes.files import WINDOWS
+from tfdoctor.probes.files import NOT_A_FILE, WINDOWS
 from tfdoctor.probes.health import probe_health
-from tfdoctor.probes.interpreter import Target, probe_interpreter
+from tfdoctor.probes.interpreter import Target, ask_interpreter, probe_interpreter
 from tfdoctor.probes.libraries import confirmed, load_in_child, load_order, resolve_libraries, runtime_faults
 from tfdoctor.probes.loader import Loader
 from tfdoctor.probes.machine import probe_cards, probe_kernel, probe_machine
 from tfdoctor.probes.packages import probe_packages
 from tfdoctor.probes.plugins import start_plugin_probes
 from tfdoctor.probes.profiles import probe_path_entries, probe_profiles
-from tfdoctor.probes.runner import Runner
+from tfdoctor.probes.reach import silent_folders, without
+from tfdoctor.probes.runner import ChildRun, Runner, Task
 from tfdoctor.probes.search import probe_inventory, toolkit_roots
 from tfdoctor.probes.toolkits import probe_toolkits
 from tfdoctor.registry import Probe
@@ -32,6 +35,7 @@ from tfdoctor.snapshot.host import Health, Kernel
 from tfdoctor.snapshot.python import Build, Interpreter, Package
 from tfdoctor.versions import numbers
 
+SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 Progress = Callable[[str], None]
 
 
@@ -42,14 +46,25 @@ def collect(
     cpu_fallback: bool = False,
     progress: Progress = lambda _: None,
     probes: Collection[Probe] = (),
+    asked: Task[ChildRun | OSError] | None = None,
 ) -> Snapshot:
     """Without `stages`, TensorFlow is never imported."""
     progress("Asking the interpreter")
-    runner.import_path = target.import_path
-    interpreter, variables = probe_interpreter(runner, target)
-    runner.environment.update(variables)  # later children start the interpreter itself, not a wrapper around it
-    asked = tuple(stage for stage in Stage if stage in stages)
-    snapshot = Snapshot(runner.timeout, variables, interpreter=interpreter, origins=target.origins, stages=asked)
+    interpreter, variables = probe_interpreter(runner, target, asked or ask_interpreter(runner, target))
+    silent = silent_folders(entry for name in SEARCH_PATHS for entry in variables.get(name, "").split(os.pathsep))
+    # Later children start the interpreter itself, not a wrapper around it.
+    runner.environment.update(
+        {name: without(text, silent) if name in SEARCH_PATHS else text for name, text in variables.items()}
+    )
+    in_order = tuple(stage for stage in Stage if stage in stages)
+    snapshot = Snapshot(
+        runner.timeout,
+        variables,
+        interpreter=interpreter,
+        origins=target.origins,
+        stages=in_order,
+        silent_folders=tuple(silent),
+    )
     if not sys.platform.startswith(("linux", "win32", "darwin")):
         return _all_unknown(snapshot, Unknown(f"tfdoctor knows nothing of {sys.platform}"))
     machine = runner.start(
@@ -110,7 +125,7 @@ class _Survey:
 
 
 def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter, job: int | None) -> Snapshot:
-    variables, python = snapshot.variables, interpreter.executable
+    variables, python = {name: runner.environment[name] for name in snapshot.variables}, interpreter.executable
     home = runner.environment.get("USERPROFILE" if WINDOWS else "HOME", "")
     smi = runner.start("nvidia-smi", lambda: probe_nvidia_smi(runner, variables))
     survey = runner.start("the installed files", lambda: _Survey(interpreter, variables)).result()
@@ -119,6 +134,9 @@ def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter, job: 
 
     # Everything that calls the driver starts now, so that a wedged one costs one deadline.
     cudnn_path = survey.cudnn.path if survey.cudnn else None
+    loading = runner.start(
+        "the libraries", lambda: load_in_child(runner, python, load_order(survey.libraries), cudnn_path)
+    )
     nvml = runner.start("NVML", lambda: probe_nvml(runner, survey.libnvml, job))
     driver = runner.start(
         "the driver",
@@ -127,9 +145,6 @@ def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter, job: 
             plain_name_resolves=survey.plain_name_resolves,
         ),
         2,
-    )
-    loading = runner.start(
-        "the libraries", lambda: load_in_child(runner, python, load_order(survey.libraries), cudnn_path)
     )
     profiles = runner.start(
         "the start-up files",
@@ -151,6 +166,7 @@ def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter, job: 
     inventory = search(survey.missing())
     found = or_none(inventory) or Inventory(complete=False)
     toolkits = runner.start("the toolkits", lambda: probe_toolkits(runner, interpreter, survey.build, variables, found))
+    import_module("packaging.specifiers")  # the checks need it, and the slowest child is still at work
     loads = loading.result()
 
     def examine_cudnn() -> Cudnn:
@@ -210,6 +226,8 @@ def _execute(
             return Unknown("importing TensorFlow would run the user's own file")
         if driver_is_wedged(snapshot):
             return Unknown("the driver does not answer")
+        if any(each.damage == NOT_A_FILE for each in (or_none(snapshot.libraries) or Libraries()).needed):
+            return Unknown("TensorFlow would wait for ever on a library that is not a file")
         views = (nvml_view(snapshot, gpu) for gpu in listable_gpus(snapshot, build))
         free_bytes = [view.free_bytes if view else None for view in views]
         return probe_execution(

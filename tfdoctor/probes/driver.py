@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tfdoctor.codec import decode
 from tfdoctor.facts import Undetermined
+from tfdoctor.probes.files import is_trusted
 from tfdoctor.probes.runner import Runner
 from tfdoctor.snapshot.cuda import Library
 from tfdoctor.snapshot.host import CudaDevice, CudaInit, Driver, Nvml, ProgramRun
@@ -71,10 +72,8 @@ def probe_nvml(runner: Runner, libnvml: Library, job: int | None) -> Nvml:
 
 
 def probe_nvidia_smi(runner: Runner, variables: Mapping[str, str]) -> ProgramRun | None:
-    path = shutil.which(
-        "nvidia-smi",
-        path=os.pathsep.join([variables.get("PATH", os.defpath), *filter(os.path.isabs, NVIDIA_SMI_HOMES)]),
-    )
+    homes = [home for home in NVIDIA_SMI_HOMES if os.path.isabs(home) and is_trusted(os.path.join(home, "nvidia-smi"))]
+    path = shutil.which("nvidia-smi", path=os.pathsep.join([variables.get("PATH", os.defpath), *homes]))
     return run_program(runner, [path, "-L"], 32) if path else None
 
 

@@ -3,10 +3,11 @@
 import os
 import struct
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import BinaryIO
 
 from tfdoctor.probes.files import open_regular
+from tfdoctor.record import record
 
 PT_LOAD, PT_DYNAMIC = 1, 2
 DT_NULL, DT_NEEDED, DT_STRTAB, DT_SONAME, DT_RPATH, DT_RUNPATH = 0, 1, 5, 14, 15, 29
@@ -24,7 +25,7 @@ class ElfError(Exception):
         self.abi = abi
 
 
-@dataclass(frozen=True)
+@record
 class Elf:
     abi: tuple[int, int]  # bits and machine
     soname: str | None = None

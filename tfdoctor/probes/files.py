@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 MAX_TEXT_BYTES = 1 << 20
+NOT_A_FILE = "not a regular file"
 WINDOWS = os.name == "nt"
 
 
@@ -15,7 +16,7 @@ def open_regular(path: str) -> BinaryIO:
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
-        raise OSError(0, "not a regular file", path)
+        raise OSError(0, NOT_A_FILE, path)
     return os.fdopen(descriptor, "rb")
 
 

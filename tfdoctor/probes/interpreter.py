@@ -3,17 +3,18 @@
 import importlib.util
 import os
 import re
-import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from tfdoctor import knowledge
 from tfdoctor.codec import decode
 from tfdoctor.errors import InputError
 from tfdoctor.facts import Unknown
 from tfdoctor.probes.files import WINDOWS, read_text
-from tfdoctor.probes.runner import Runner
+from tfdoctor.probes.reach import which
+from tfdoctor.probes.runner import ChildRun, Runner, Task
+from tfdoctor.record import record
 from tfdoctor.snapshot.python import Interpreter
 
 # Nothing else of the environment enters a snapshot.
@@ -30,7 +31,7 @@ VARIABLES = (
 _RETIRED = re.compile(r"(?mi)^\s*tensorflow[-_]gpu\s*(>=?[\d. ]+|==\s*2\.12[\d.]*)?\s*(#.*)?$")
 
 
-@dataclass(frozen=True)
+@record
 class Target:
     executable: str
     chosen_because: str
@@ -46,14 +47,16 @@ def choose_target(requested: str | None, environment: Mapping[str, str]) -> Targ
     search_path = environment.get("PATH", os.defpath)
     if requested is not None:
         return Target(_requested(requested, search_path), "given with --python")
-    on_path = shutil.which("python", path=search_path) or shutil.which("python3", path=search_path)
     active = [
         Target(python, reason)
         for name, reason in (("VIRTUAL_ENV", "the active venv"), ("CONDA_PREFIX", "the active conda environment"))
         if environment.get(name) and (python := _python_in(environment[name]))
     ]
+    if len(active) == 1:
+        return active[0]
     if active:
-        # With both active, the one activated last is first on PATH.
+        # The one activated last is first on PATH.
+        on_path = which("python", search_path) or which("python3", search_path)
         first = [each for each in active if on_path and os.path.dirname(each.executable) == os.path.dirname(on_path)]
         return (first or active)[0]
     if (spec := importlib.util.find_spec("tensorflow")) and spec.submodule_search_locations:
@@ -61,7 +64,7 @@ def choose_target(requested: str | None, environment: Mapping[str, str]) -> Targ
     # uvx and `pipx run` put the doctor's throwaway environment first on PATH.
     own = os.path.dirname(sys.executable) if sys.prefix != sys.base_prefix else None
     others = os.pathsep.join(entry for entry in search_path.split(os.pathsep) if entry != own)
-    if found := shutil.which("python", path=others) or shutil.which("python3", path=others):
+    if found := which("python", others) or which("python3", others):
         return Target(os.path.abspath(found), "the first on PATH")
     return Target(sys.executable, "tfdoctor's own; there is no other on PATH")
 
@@ -84,25 +87,42 @@ def _requested(text: str, search_path: str) -> str:
         return os.path.abspath(path)  # never resolved: a venv is known by the link's place
     if os.path.islink(path):
         raise InputError(f"--python {text}: this is a link to {os.readlink(path)}, which is gone")
-    if text and (found := shutil.which(text, path=search_path)):
+    if text and (found := which(text, search_path)):
         return os.path.abspath(found)
     raise InputError(f"--python {text!r}: no such file, folder or command")
 
 
-def probe_interpreter(runner: Runner, target: Target) -> tuple[Interpreter | Unknown, dict[str, str]]:
-    """The interpreter, and the variables as it sees them, since it may be a wrapper that sets some."""
-    try:
-        working_directory = target.working_directory or os.getcwd()
-    except OSError:
-        working_directory = ""
+def ask_interpreter(runner: Runner, target: Target) -> Task[ChildRun | OSError]:
+    """Starts at once, so that the child works while the doctor loads its checks."""
+
+    def ask() -> ChildRun | OSError:
+        first = _working_directory(target) if target.script_folder is None else target.script_folder
+        request = {"variables": VARIABLES, "modules": modules, "first_folder": first}
+        try:
+            return runner.payload(target.executable, "ask_interpreter", request)
+        except OSError as error:
+            return error
+
     modules = ["pip", *knowledge.vital_modules().values()]
-    first = working_directory if target.script_folder is None else target.script_folder
-    request = {"variables": VARIABLES, "modules": modules, "first_folder": first}
+    runner.import_path = target.import_path
+    return runner.start(target.executable, ask)
+
+
+def _working_directory(target: Target) -> str:
     try:
-        run = runner.payload(target.executable, "ask_interpreter", request)
-    except OSError as error:
-        raise InputError(f"{target.executable} cannot be run: {error.strerror}") from None
-    if run.timed_out:
+        return target.working_directory or os.getcwd()
+    except OSError:
+        return ""
+
+
+def probe_interpreter(
+    runner: Runner, target: Target, asked: Task[ChildRun | OSError]
+) -> tuple[Interpreter | Unknown, dict[str, str]]:
+    """The interpreter, and the variables as it sees them, since it may be a wrapper that sets some."""
+    run, working_directory = asked.result(), _working_directory(target)
+    if isinstance(run, OSError):
+        raise InputError(f"{target.executable} cannot be run: {run.strerror}")
+    if isinstance(run, Unknown) or run.timed_out:
         variables = {name: runner.environment[name] for name in VARIABLES if name in runner.environment}
         return Unknown(f"{target.executable} did not answer within {runner.timeout:g} s"), variables
     if not run.finished:
@@ -130,8 +150,8 @@ def probe_interpreter(runner: Runner, target: Target) -> tuple[Interpreter | Unk
 def _installers(environment: Mapping[str, str], prefix: str, is_conda: bool) -> dict[str, str]:
     home = environment.get("HOME", "")
     folders = [environment.get("PATH", os.defpath), f"{prefix}/bin", f"{home}/.local/bin", f"{home}/.cargo/bin"]
-    found = {"uv": shutil.which("uv", path=os.pathsep.join(folders))}
+    found = {"uv": which("uv", os.pathsep.join(folders))}
     if is_conda:
         named = (environment.get("CONDA_EXE"), environment.get("MAMBA_EXE"), "conda", "mamba", "micromamba")
-        found["conda"] = next(filter(None, (name and shutil.which(name, path=folders[0]) for name in named)), None)
+        found["conda"] = next(filter(None, (name and which(name, folders[0]) for name in named)), None)
     return {name: path for name, path in found.items() if path}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from tfdoctor import sonames
 from tfdoctor.facts import Undetermined
+from tfdoctor.probes.files import NOT_A_FILE
 from tfdoctor.probes.loader import Loader
 from tfdoctor.probes.runner import Runner
 from tfdoctor.snapshot.cuda import Libraries, Library
@@ -63,9 +64,17 @@ def load_order(libraries: Libraries) -> list[str]:
     by_name = {library.name: library for library in (*libraries.dependencies, *libraries.needed)}
     paths: list[str] = []
 
+    everything = dict(by_name)
+
+    def would_block(library: Library) -> bool:
+        """Opening a FIFO waits for a writer."""
+        return any(
+            each in everything and everything[each].damage == NOT_A_FILE for each in (library.name, *library.needs)
+        )
+
     def visit(name: str) -> None:
         library = by_name.pop(name, None)
-        if library and library.path:
+        if library and library.path and not would_block(library):
             for dependency in library.needs:
                 visit(dependency)
             paths.append(library.path)

@@ -11,6 +11,8 @@ from tfdoctor.probes.elf import Elf, ElfError, read_elf
 from tfdoctor.probes.files import unique_files
 from tfdoctor.snapshot.cuda import Library, Place
 
+MANY_FOLDERS = 30
+
 
 def default_folders() -> tuple[str, ...]:
     if sys.platform == "win32":
@@ -38,6 +40,7 @@ class Loader:
         self._executable = os.path.realpath(executable)
         self._cache = cache
         self._elves: dict[str, Elf | ElfError | OSError] = {}
+        self._listings: dict[str, set[str] | None] = {}
         self._defaults = default_folders()
         self._expand = functools.cache(_expand)  # TensorFlow's RUNPATH has hundreds of entries
         self._library_path = _expand(library_path.replace(";", ":"), self._executable) if library_path else ()
@@ -69,6 +72,8 @@ class Loader:
             for folder in place.folders:
                 if not matches:
                     tried.append(folder)
+                if len(place.folders) > MANY_FOLDERS and not self._may_hold(folder, name):
+                    continue
                 path = os.path.join(folder, name)
                 refusal = self._refusal(path)
                 if refusal is None:
@@ -108,6 +113,16 @@ class Loader:
             yield Place("RUNPATH", self._expand(caller.runpath, chain[0] if chain else self._executable))
         yield Place("ld.so.cache", tuple(os.path.dirname(path) for path in self._cache.get(name, ())))
         yield Place("default", self._defaults)
+
+    def _may_hold(self, folder: str, name: str) -> bool:
+        """On a long path, one listing of each folder is cheaper than trying every name in it."""
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = {os.path.normcase(each) for each in os.listdir(folder)}
+            except OSError as error:
+                self._listings[folder] = set() if isinstance(error, FileNotFoundError) else None
+        listing = self._listings[folder]
+        return listing is None or os.path.normcase(name) in listing
 
     def _refusal(self, path: str) -> str | None:
         """Why the loader moves on from this path: "" if nothing is there, None if it stops here."""

@@ -1,18 +1,18 @@
 """Runs the probes of plugins, under the same deadline as ours."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial
 
 from tfdoctor.codec import decode
 from tfdoctor.probes.driver import run_program
 from tfdoctor.probes.files import decode_text, read_bytes
 from tfdoctor.probes.runner import Runner, Task
+from tfdoctor.record import record
 from tfdoctor.registry import Probe
 from tfdoctor.snapshot.host import ProgramRun
 
 
-@dataclass(frozen=True)
+@record
 class _Host:
     _runner: Runner
     python: str

@@ -6,13 +6,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tfdoctor import sonames
 from tfdoctor.probes import shell_syntax
 from tfdoctor.probes.files import WINDOWS, list_folder, read_text
 from tfdoctor.probes.loader import split_library_path
 from tfdoctor.probes.runner import Runner
+from tfdoctor.record import record
 from tfdoctor.remedy import MENDED_MARK
 from tfdoctor.snapshot.shell import Assignment, PathEntry, Piece, Profiles, SyntaxFault
 
@@ -66,7 +67,7 @@ def probe_profiles(runner: Runner, home: str, prefix: str) -> Profiles:
     return Profiles(tuple(reader.files), found, tuple(faults), _replay(changes, faults, reader.exported), reader.mended)
 
 
-@dataclass(frozen=True)
+@record
 class _Change:
     variable: str
     places: tuple[tuple[str, int], ...]  # its file and line, and those of the lines that sourced it

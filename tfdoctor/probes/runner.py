@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import queue
 import signal
@@ -23,6 +24,7 @@ RECORD_MARK = b"@tfdoctor "
 MAX_RECORD_BYTES = 4 << 20
 MAX_LINE_CHARACTERS = 1000
 MAX_LINES = 200
+MAX_PROGRAM_BYTES = 1 << 18
 KILL_GRACE_SECONDS = 1.0
 
 
@@ -126,20 +128,23 @@ class Runner:
     ) -> ChildRun:
         """Raises OSError if the program cannot start. With `on_record`, each record renews the deadline."""
         merged = {**self.environment, **(variables or {})}
-        with self._lock:
-            if self._closed:
-                raise Undetermined("interrupted")
-            child = subprocess.Popen(
-                argv,
-                stdin=subprocess.DEVNULL if request is None else subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env={name: value for name, value in merged.items() if value is not None},
-                start_new_session=True,
-            )
-            self._children.add(child)
+        if self._closed:
+            raise Undetermined("interrupted")
+        # Outside the lock: starting a program from a folder that never answers must hold up no other.
+        child = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL if request is None else subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={name: value for name, value in merged.items() if value is not None},
+            start_new_session=True,
+        )
         run = ChildRun()
         try:
+            with self._lock:
+                self._children.add(child)
+                if self._closed:
+                    raise Undetermined("interrupted")
             self._follow(child, request, run, seconds or self.timeout, on_record)
         finally:
             self._reap(child, argv)
@@ -211,12 +216,14 @@ def _converse(
             child.stdin.flush()
     if child.stdout:
         with child.stdout:
-            _read(child.stdout, records, printed)
+            _read(child.stdout, records, printed, MAX_PROGRAM_BYTES if request is None else math.inf)
     records.put(None)
 
 
-def _read(stream: IO[bytes], records: "queue.SimpleQueue[Record | None]", printed: deque[str]) -> None:
-    while line := stream.readline(MAX_RECORD_BYTES):
+def _read(stream: IO[bytes], records: "queue.SimpleQueue[Record | None]", printed: deque[str], room: float) -> None:
+    """A program that floods loses its pipe, which ends it."""
+    while room > 0 and (line := stream.readline(MAX_RECORD_BYTES)):
+        room -= len(line)
         if line.startswith(RECORD_MARK + b"{"):
             with contextlib.suppress(ValueError):
                 records.put(Record(json.loads(line[len(RECORD_MARK) :]), list(printed)))

@@ -35,6 +35,7 @@ DRIVER_HOMES = ("/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/usr/local/nvidi
 
 MAX_FOLDERS = 10000
 MAX_ENTRIES_PER_FOLDER = 5000
+MAX_ENTRIES = 100000
 MAX_DEPTH = 9
 MAX_SECONDS = 1.0
 _PROMISING = re.compile(r"cuda|cudnn|nvidia|nvhpc", re.IGNORECASE)
@@ -133,11 +134,13 @@ class _Walk:
         roots = [f"{drive}:\\" for drive in "CD"] if WINDOWS else ["/", "/opt", "/usr/local"]
         starts = {*roots, self._home or roots[0]}
         waiting = [(0, 0, start) for start in sorted(starts)]
+        entries = 0
         for _ in range(MAX_FOLDERS):
-            if not waiting or time.monotonic() > deadline:
+            if not waiting or entries > MAX_ENTRIES or time.monotonic() > deadline:
                 break
             _, depth, folder = heapq.heappop(waiting)
             files, subfolders = _scan(folder)
+            entries += len(files) + len(subfolders)
             if folder != self._own_prefix and ("pyvenv.cfg" in files or "conda-meta" in subfolders):
                 continue
             if folder.startswith(_GLANCED_AT) and not (_PROMISING.search(folder) or self._is_home(folder)):

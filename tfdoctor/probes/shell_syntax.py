@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+
+from tfdoctor.record import record
 
 _PART = r"""\\.|'[^']*'|"(?:\\.|\$\([^)]*\)|[^"\\])*"|`[^`]*`|\$\((?:[^()]|\([^()]*\))*\)|\$\{(?:[^{}]|\{[^{}]*\})*\}"""
 _TOKEN = re.compile(rf"(?P<comment>#.*)|(?P<separator>&&|\|\||[;&|()])|(?P<word>(?:{_PART}|[^ \t;&|()])+)")
@@ -13,13 +14,13 @@ _KEYWORDS = ("then", "else", "do", "{", "if", "elif")
 MAX_LINE_CHARACTERS = 8192
 
 
-@dataclass(frozen=True)
+@record
 class Statement:
     text: str
     words: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Setting:
     name: str
     written: str  # the value, with its quotes

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import string
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ from tfdoctor import sonames
 from tfdoctor.errors import InputError
 from tfdoctor.probes.files import WINDOWS, list_folder, read_bytes, read_text
 from tfdoctor.probes.interpreter import VARIABLES, Target
+from tfdoctor.probes.reach import which
 
 _PYTHON = re.compile(r"python[\d.]*[a-z]?(\.exe)?", re.IGNORECASE)
 _JUPYTER_SERVER = re.compile(r"jupyter(-lab|-notebook|-server|hub-singleuser|lab)(\.exe|-script\.py)?")
@@ -22,7 +22,7 @@ _JUPYTER_SERVER = re.compile(r"jupyter(-lab|-notebook|-server|hub-singleuser|lab
 def _resolve(program: str, environment: Mapping[str, str], folder: str) -> str | None:
     """Never through a symlink: a venv is known by the link's place."""
     if not os.path.dirname(program):
-        return shutil.which(program, path=environment.get("PATH", os.defpath))
+        return which(program, environment.get("PATH", os.defpath))
     path = os.path.normpath(os.path.join(folder, program))
     return path if os.path.isfile(path) else None
 
@@ -59,7 +59,7 @@ def process_target(pid: int) -> Target:
 
 def command_target(command: Sequence[str], environment: Mapping[str, str]) -> Target | None:
     """The Python that a command starts, if that is what it starts."""
-    python = _PYTHON.fullmatch(os.path.basename(command[0])) and shutil.which(command[0])
+    python = _PYTHON.fullmatch(os.path.basename(command[0])) and which(command[0])
     return _as_started(Target(os.path.abspath(python), "the job's own", environment), command[1:]) if python else None
 
 
@@ -93,7 +93,7 @@ def _read_command_line(arguments: Sequence[str]) -> tuple[set[str], str | None]:
 def _kernel_folders(environment: Mapping[str, str]) -> Iterator[str]:
     """In Jupyter's order."""
     home = environment.get("HOME") or os.path.expanduser("~")
-    jupyter = shutil.which("jupyter", path=environment.get("PATH"))
+    jupyter = which("jupyter", environment.get("PATH"))
     prefixes = [
         environment.get("VIRTUAL_ENV"),
         environment.get("CONDA_PREFIX"),

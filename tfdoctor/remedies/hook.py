@@ -4,11 +4,12 @@ import ast
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tfdoctor import paths
 from tfdoctor.facts import or_none
 from tfdoctor.probes.files import read_text
+from tfdoctor.record import record
 from tfdoctor.remedy import ExposeLibraries, SetXlaRoot, Step, xla_flag
 from tfdoctor.snapshot import Snapshot
 
@@ -74,7 +75,7 @@ sys.meta_path.insert(0, BeforeTensorFlow())
 '''
 
 
-@dataclass(frozen=True)
+@record
 class Hook:
     folder: str
     guard: str  # the metadata of the TensorFlow that it was made for

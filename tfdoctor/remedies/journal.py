@@ -4,10 +4,10 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from tfdoctor.errors import InputError
 from tfdoctor.probes.files import list_folder
+from tfdoctor.record import record
 from tfdoctor.remedies.writes import read_or_none, write_atomically
 
 FORMAT = b"1\n"
@@ -29,7 +29,7 @@ def list_packages(folder: str) -> bytes:
     return b"".join(os.fsencode(name) + b"\n" for name in names)
 
 
-@dataclass(frozen=True)
+@record
 class Entry:
     stem: str  # the record's folder and the entry's number
 
@@ -45,7 +45,7 @@ class Entry:
                 os.unlink(f"{self.stem}.{field}")
 
 
-@dataclass(frozen=True)
+@record
 class Record:
     folder: str
     python: str

@@ -3,12 +3,13 @@
 import enum
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tfdoctor import paths
 from tfdoctor.diagnosis import Diagnosis
 from tfdoctor.facts import or_none
 from tfdoctor.finding import Finding
+from tfdoctor.record import record
 from tfdoctor.remedies.commands import commands
 from tfdoctor.remedies.hook import PTH_TEXT, Hook
 from tfdoctor.remedies.quoting import quote
@@ -33,7 +34,7 @@ class Kind(enum.IntEnum):
     MANUAL = 3
 
 
-@dataclass(frozen=True)
+@record
 class WriteFile:
     path: str
     text: str
@@ -42,7 +43,7 @@ class WriteFile:
 Action = EditLine | WriteFile | InstallPackages
 
 
-@dataclass(frozen=True)
+@record
 class Cure:
     findings: tuple[Finding, ...]
     remedy: Remedy
@@ -77,7 +78,7 @@ class Cure:
         )
 
 
-@dataclass(frozen=True)
+@record
 class Plan:
     snapshot: Snapshot
     cures: tuple[Cure, ...]

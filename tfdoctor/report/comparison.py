@@ -1,11 +1,11 @@
 """Two diagnoses side by side, with the differences that matter first."""
 
 import re
-from dataclasses import dataclass
 
 from tfdoctor.diagnosis import Diagnosis
 from tfdoctor.facts import Unknown
 from tfdoctor.finding import Finding
+from tfdoctor.record import record
 from tfdoctor.report.page import Page
 from tfdoctor.report.terminal import headline
 from tfdoctor.severity import Severity
@@ -13,7 +13,7 @@ from tfdoctor.throughput import SLOW_SHARE, slowest_gpu_tflops
 from tfdoctor.traits import traits
 
 
-@dataclass(frozen=True)
+@record
 class Difference:
     name: str
     good: str

@@ -4,9 +4,10 @@ A field added after a release needs a default, so that earlier reports still ope
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from tfdoctor.facts import NOT_COLLECTED, Unknown
+from tfdoctor.record import record
 from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Library, Toolkits
 from tfdoctor.snapshot.execution import Execution, Requirements, Stage
 from tfdoctor.snapshot.host import Driver, Health, Kernel, Machine, Nvml, PciDevice, ProgramRun
@@ -14,7 +15,7 @@ from tfdoctor.snapshot.python import Build, Interpreter, Package, Terminal
 from tfdoctor.snapshot.shell import PathEntry, Profiles
 
 
-@dataclass(frozen=True)
+@record
 class Snapshot:
     timeout: float = 20.0
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -34,6 +35,7 @@ class Snapshot:
     cudnn: Cudnn | Unknown = NOT_COLLECTED
     toolkits: Toolkits | Unknown = NOT_COLLECTED
     path_entries: tuple[PathEntry, ...] | Unknown = NOT_COLLECTED
+    silent_folders: tuple[str, ...] = ()  # on a search path, and never answering
     profiles: Profiles | Unknown = NOT_COLLECTED
     execution: Execution | Unknown = NOT_COLLECTED
     other_tensorflows: tuple[Package, ...] = ()  # looked for only where this Python has none

@@ -1,15 +1,15 @@
 """CUDA's libraries and tools: what the loader gives TensorFlow, and what else is on disk."""
 
-from dataclasses import dataclass
+from tfdoctor.record import record
 
 
-@dataclass(frozen=True)
+@record
 class Place:
     source: str  # "preloaded", "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache" or "default"
     folders: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Library:
     name: str
     path: str | None = None  # the file that wins
@@ -26,13 +26,13 @@ class Library:
     error: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Libraries:
     needed: tuple[Library, ...] = ()
     dependencies: tuple[Library, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Copy:
     """An NVIDIA library on disk, whether or not the loader would find it."""
 
@@ -44,7 +44,7 @@ class Copy:
     trusted: bool = True  # nobody but root and this user can write to it
 
 
-@dataclass(frozen=True)
+@record
 class Inventory:
     copies: tuple[Copy, ...] = ()
     wide: bool = False  # the usual homes of CUDA were not enough, so the disk was searched
@@ -52,7 +52,7 @@ class Inventory:
     ldconfig_folders: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class CudnnCopy:
     path: str
     version: str | None = None
@@ -60,13 +60,13 @@ class CudnnCopy:
     cuda_version: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Header:
     path: str
     version: str
 
 
-@dataclass(frozen=True)
+@record
 class Cudnn:
     winner: CudnnCopy | None = None
     failure: str | None = None  # the winner loads, and dies when asked for its version
@@ -76,7 +76,7 @@ class Cudnn:
     import_libraries: tuple[str, ...] = ()  # Windows's cudnn.lib, which only a compiler needs
 
 
-@dataclass(frozen=True)
+@record
 class Toolkit:
     root: str
     version: str | None
@@ -85,14 +85,14 @@ class Toolkit:
     has_libdevice: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Tool:
     path: str
     version: str | None  # None: it does not answer --version
     source: str = "PATH"
 
 
-@dataclass(frozen=True)
+@record
 class Toolkits:
     installed: tuple[Toolkit, ...] = ()
     default_link: str | None = None  # where /usr/local/cuda points

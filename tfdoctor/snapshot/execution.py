@@ -1,7 +1,8 @@
 """What real TensorFlow did in a child process."""
 
 import enum
-from dataclasses import dataclass
+
+from tfdoctor.record import record
 
 
 class Stage(str, enum.Enum):
@@ -27,13 +28,13 @@ class Outcome(str, enum.Enum):
     UNSUPPORTED = "unsupported"  # this release has no such feature
 
 
-@dataclass(frozen=True)
+@record
 class ListedGpu:
     device: str
     name: str = ""
 
 
-@dataclass(frozen=True)
+@record
 class Timing:
     size: int
     seconds: float  # the median for one product
@@ -45,7 +46,7 @@ class Timing:
         return 2 * self.size**3 / self.seconds / 1e12 if self.seconds > 1e-9 else 0.0
 
 
-@dataclass(frozen=True)
+@record
 class StageResult:
     stage: Stage
     outcome: Outcome
@@ -57,7 +58,7 @@ class StageResult:
     timing: Timing | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Execution:
     version: str | None = None
     gpus: tuple[ListedGpu, ...] | None = None
@@ -68,7 +69,7 @@ class Execution:
         return [result for result in self.results if result.stage in stages]
 
 
-@dataclass(frozen=True)
+@record
 class Requirements:
     """What a pre-flight asks of the GPUs."""
 

@@ -1,11 +1,10 @@
 """The machine, its GPUs and their driver."""
 
-from dataclasses import dataclass
-
+from tfdoctor.record import record
 from tfdoctor.snapshot.cuda import Library
 
 
-@dataclass(frozen=True)
+@record
 class Machine:
     system: str
     architecture: str
@@ -36,14 +35,14 @@ class Machine:
         return self.system == "Windows"
 
 
-@dataclass(frozen=True)
+@record
 class PciDevice:
     address: str
     device_id: int
     driver: str | None
 
 
-@dataclass(frozen=True)
+@record
 class DeviceNode:
     path: str
     accessible: bool
@@ -51,7 +50,7 @@ class DeviceNode:
     group: str = ""
 
 
-@dataclass(frozen=True)
+@record
 class Kernel:
     module_version: str | None  # None: NVIDIA's module is not loaded
     open_module: bool | None = None
@@ -61,7 +60,7 @@ class Kernel:
     suspends: int = 0
 
 
-@dataclass(frozen=True)
+@record
 class Health:
     secure_boot: bool | None = None
     dkms: bool = False
@@ -71,7 +70,7 @@ class Health:
     iommu: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class CudaDevice:
     name: str
     capability: str
@@ -81,7 +80,7 @@ class CudaDevice:
     uuid: str = ""
 
 
-@dataclass(frozen=True)
+@record
 class CudaInit:
     """What cuInit answered in a child of the target interpreter."""
 
@@ -93,7 +92,7 @@ class CudaInit:
     devices: tuple[CudaDevice, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Driver:
     libcuda: Library
     libnvml: Library
@@ -102,7 +101,7 @@ class Driver:
     plain_name_resolves: bool | None = None  # libcuda.so, as cuDNN asks for it
 
 
-@dataclass(frozen=True)
+@record
 class GpuProcess:
     pid: int
     used_bytes: int | None
@@ -112,7 +111,7 @@ class GpuProcess:
     computes: bool = True  # and does not only draw
 
 
-@dataclass(frozen=True)
+@record
 class NvmlDevice:
     index: int
     name: str | None = None
@@ -131,7 +130,7 @@ class NvmlDevice:
     error: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Nvml:
     code: int | None = None
     error: str = ""
@@ -141,7 +140,7 @@ class Nvml:
     devices: tuple[NvmlDevice, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class ProgramRun:
     path: str
     exit_code: int | None

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from tfdoctor.record import record
 
 # These all install the folder `tensorflow`.
 _TENSORFLOW = re.compile(
@@ -10,7 +12,7 @@ _TENSORFLOW = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@record
 class Interpreter:
     executable: str
     chosen_because: str
@@ -34,7 +36,7 @@ class Interpreter:
     installers: Mapping[str, str] = field(default_factory=dict)  # "uv" and "conda" to their executables
 
 
-@dataclass(frozen=True)
+@record
 class Package:
     name: str  # normalised
     version: str
@@ -49,7 +51,7 @@ class Package:
         return not self.conda_build and bool(_TENSORFLOW.fullmatch(self.name))
 
 
-@dataclass(frozen=True)
+@record
 class Build:
     """What the TensorFlow that would be imported says of itself, read without running it."""
 
@@ -70,7 +72,7 @@ class Build:
     damage: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Terminal:
     """What the doctor's own terminal gets, where another process was examined."""
 

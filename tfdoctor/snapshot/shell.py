@@ -1,10 +1,12 @@
 """Search-path variables, and the start-up files that set them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from tfdoctor.record import record
 
 
-@dataclass(frozen=True)
+@record
 class PathEntry:
     variable: str
     text: str
@@ -12,7 +14,7 @@ class PathEntry:
     has_other_libraries: bool = False  # beside NVIDIA's, so that other programs may rely on the entry
 
 
-@dataclass(frozen=True)
+@record
 class Piece:
     """One colon-separated part of an assigned value."""
 
@@ -20,7 +22,7 @@ class Piece:
     expanded: str
 
 
-@dataclass(frozen=True)
+@record
 class Assignment:
     variable: str
     path: str
@@ -41,14 +43,14 @@ class Assignment:
     syntax: str = "sh"
 
 
-@dataclass(frozen=True)
+@record
 class SyntaxFault:
     path: str
     line: int
     message: str
 
 
-@dataclass(frozen=True)
+@record
 class Profiles:
     read: tuple[str, ...] = ()
     assignments: tuple[Assignment, ...] = ()

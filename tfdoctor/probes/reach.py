@@ -1,0 +1,53 @@
+"""Keeps clear of folders that never answer, such as a dead network mount on a search path."""
+
+import contextlib
+import os
+import shutil
+import threading
+import time
+from collections.abc import Iterable
+
+PATIENCE_SECONDS = 2.0
+# A folder counts as silent only for as long as the thread that asked it is stuck.
+_stuck: dict[str, threading.Thread] = {}
+
+
+def silent_folders(folders: Iterable[str]) -> list[str]:
+    wanted = list(dict.fromkeys(folders))
+    waiting = [folder for folder in wanted if not _is_stuck(folder)]
+    first = _visit(waiting)
+    first.join(PATIENCE_SECONDS)
+    if rest := list(waiting):  # each of these gets a thread of its own, as they may lie on the same mount
+        _stuck.update({rest[0]: first, **{folder: _visit([folder]) for folder in rest[1:]}})
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        for folder in rest:
+            _stuck[folder].join(max(0.0, deadline - time.monotonic()))
+    return [folder for folder in wanted if _is_stuck(folder)]
+
+
+def _is_stuck(folder: str) -> bool:
+    return folder in _stuck and _stuck[folder].is_alive()
+
+
+def _visit(folders: list[str]) -> threading.Thread:
+    """Takes each folder off the list once it has answered."""
+
+    def work() -> None:
+        while folders:
+            with contextlib.suppress(OSError, ValueError):
+                os.lstat(os.path.join(folders[0], "nvidia-smi"))
+            del folders[0]
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+def without(search_path: str, silent: Iterable[str]) -> str:
+    dropped = set(silent)
+    return os.pathsep.join(entry for entry in search_path.split(os.pathsep) if entry not in dropped)
+
+
+def which(program: str, search_path: str | None = None) -> str | None:
+    path = os.environ.get("PATH", os.defpath) if search_path is None else search_path
+    return shutil.which(program, path=without(path, silent_folders(path.split(os.pathsep))))
