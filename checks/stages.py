@@ -86,7 +86,9 @@ def failures(results: Sequence[StageResult]) -> Iterator[Finding]:
         first = group[0]
         where = f" on {listed(each.device for each in group)}" if first.device else ""
         how = {Outcome.WRONG: "gives a wrong answer", Outcome.DIED: "ends the process"}.get(first.outcome, "fails")
-        yield Finding(id, ERROR, f"{WHAT[stage]}{where} {how}.", evidence_of(first), _next_step(id), seen_at=stage)
+        yield Finding(
+            id, ERROR, f"{WHAT[stage]}{where} {how}.", evidence_of(first), _next_step(id, first), seen_at=stage
+        )
 
 
 def _id(result: StageResult) -> str:
@@ -107,7 +109,12 @@ def evidence_of(result: StageResult) -> list[str]:
     return list(dict.fromkeys(line[:400] for line in (*error, *map(plain, telling[:1] or serious[-2:]))))
 
 
-def _next_step(id: str) -> Remedy | None:
+def _next_step(id: str, result: StageResult) -> Remedy | None:
+    if result.error == "killed by SIGKILL":
+        text = "The kernel or a scheduler does that when memory runs out, and TensorFlow needs about 1 GB to start."
+        return Remedy(
+            "Give the process more memory", (ByHand(f"{text} `sudo dmesg` or the job's log will confirm it."),)
+        )
     if id == "wrong-result":
         text = (
             "Do not train on this GPU yet. Undo any overclock, look for Xid and ECC errors in `sudo dmesg` and "

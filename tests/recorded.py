@@ -12,6 +12,7 @@ from tfdoctor.registry import load_registry
 from tfdoctor.remedies.commands import commands
 from tfdoctor.remedies.hook import current_hook
 from tfdoctor.remedies.plan import Plan, cures_for
+from tfdoctor.report import formats
 from tfdoctor.selection import Selection
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.python import Package
@@ -71,3 +72,8 @@ def with_package(snapshot, name, version, *requires, **more):
         snapshot,
         packages=(*others, Package(name, version, snapshot.interpreter.site_packages, requires=requires, **more)),
     )
+
+
+def save_report(snapshot, path):
+    formats.save(diagnose(snapshot), str(path))
+    return path

@@ -40,8 +40,8 @@ def test_a_grandchild_that_holds_the_pipe_is_not_a_hang():
 
 
 def test_a_flood_is_bounded():
-    run = Runner(0.5).run(["yes"])
-    assert (run.timed_out, len(run.printed)) == (True, MAX_LINES)
+    run = Runner(600).run(["yes"])
+    assert (run.ending, len(run.printed)) == ("killed by SIGPIPE", MAX_LINES)
 
 
 def test_a_child_that_survives_sigkill_is_abandoned(monkeypatch):

@@ -41,6 +41,10 @@ def traits(snapshot: Snapshot) -> dict[str, Trait]:
 
 
 def _driver(snapshot: Snapshot) -> Iterator[tuple[str, str, object]]:
+    if (nvml := or_none(snapshot.nvml)) and nvml.driver_version:
+        yield "driver", "driver", nvml.driver_version
+    if kernel := or_none(snapshot.kernel):
+        yield "driver", "kernel module", (kernel.module_version or "not loaded") + " (open)" * bool(kernel.open_module)
     if driver := or_none(snapshot.driver):
         models = Counter(gpu.name for gpu in visible_gpus(snapshot))
         yield "driver", "visible GPUs", ", ".join(f"{n} × {name}" for name, n in sorted(models.items())) or "none"
@@ -53,10 +57,7 @@ def _driver(snapshot: Snapshot) -> Iterator[tuple[str, str, object]]:
             else "not reached",
         )
         yield from (("driver", each.name, each.real_path or "not found") for each in (driver.libcuda, driver.libnvml))
-    if (nvml := or_none(snapshot.nvml)) and nvml.driver_version:
-        yield "driver", "driver", nvml.driver_version
-    if kernel := or_none(snapshot.kernel):
-        yield "driver", "kernel module", (kernel.module_version or "not loaded") + " (open)" * bool(kernel.open_module)
+    if kernel:
         yield "driver", "device nodes", " ".join(each.path for each in kernel.nodes if each.accessible) or "none"
     if machine := or_none(snapshot.machine):
         yield "driver", "kernel", machine.kernel_release
@@ -80,10 +81,16 @@ def _software(snapshot: Snapshot) -> Iterator[tuple[str, str, object]]:
         yield "tensorflow", "TensorFlow", f"{build.version}, built {kind}" if build else "not installed"
     if python:
         yield "tensorflow", "Python", python.version
+        yield "tensorflow", "files that hide a module", ", ".join(python.shadowing) or "none"
         yield "", "interpreter", python.executable
+        yield "", "working folder", python.working_directory
     if libraries := or_none(snapshot.libraries):
         for each in (*libraries.needed, *libraries.dependencies):
-            yield "libraries", each.name, short(each.path) + ", which does not load" * (each.loaded is False)
+            yield (
+                "cudnn" if "cudnn" in each.name and each.loaded else "libraries",
+                each.name,
+                short(each.path) + ", which does not load" * (each.loaded is False),
+            )
     if (cudnn := or_none(snapshot.cudnn)) and cudnn.winner:
         yield "cudnn", "cuDNN", cudnn.winner.version or "of unknown version"
         yield from (("cudnn", each.name, "found" if each.path else "not found") for each in cudnn.parts)

@@ -80,8 +80,13 @@ def show(page: Page) -> None:
     from rich.text import Text
 
     console = Console(soft_wrap=True)
-    for line in page.lines:
-        console.print(Text.assemble(*((_encodable(text, sys.stdout), style) for text, style in line)))
+    lines = [Text.assemble(*((_encodable(text, sys.stdout), style) for text, style in line)) for line in page.lines]
+    if console.legacy_windows:  # which takes calls, not colour codes
+        console.print(*lines, sep="\n")
+        return
+    with console.capture() as drawn:
+        console.print(*lines, sep="\n")
+    write(drawn.get())
 
 
 def show_diagnosis(

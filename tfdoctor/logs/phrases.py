@@ -7,6 +7,8 @@ from tfdoctor.record import record
 
 # What wrapping, quoting, Markdown and UTF-16 add or change.
 IGNORED = bytes([*range(33), *range(127, 256)]) + b"'\"`>|*_\\#"
+_LETTERS_ONLY = bytes(byte if bytes([byte]).isalpha() else 32 for byte in range(256))
+LONG_WORD = 6
 
 _FAMILIES = "cudart|cublasLt|cublas|cufft|curand|cusolver|cusparse|cudnn[a-z]{0,25}|nvJitLink"
 HOLES = {
@@ -18,6 +20,8 @@ HOLES = {
     "version": r"[\d.]{1,12}",
     "nonzero": "[1-9]",
     "new_capability": r"(?:[89]|1\d)\.",
+    "not_another_package": "(?!-)",
+    "not_on_the_cpu": "(?!.{0,200}?byallocator(?:mkl)?cpu)",
     "not_a_name": "(?![a-z.])",
     "basic_name": "(?:version|config|constant|test)",
     "memory_xid": "(?:48|64|95|140)",
@@ -29,14 +33,21 @@ def squeeze(data: bytes) -> bytes:
     return data.translate(None, IGNORED)
 
 
+def words_in(squeezed: bytes) -> bytes:
+    """Each long run of letters, once. A log repeats itself, so this is far less to look through."""
+    return b" ".join(word for word in set(squeezed.translate(_LETTERS_ONLY).split()) if len(word) >= LONG_WORD)
+
+
 @record
 class Phrase:
+    word: bytes  # its longest run of letters, if that is long
     literals: tuple[bytes, ...]  # the longest first
     pattern: re.Pattern[bytes]
 
-    def search(self, squeezed: bytes) -> re.Match[bytes] | None:
-        # Looking for a long literal skips through the text, which a regular expression cannot.
-        return self.pattern.search(squeezed) if all(each in squeezed for each in self.literals) else None
+    def search(self, squeezed: bytes, words: bytes) -> re.Match[bytes] | None:
+        # Looking for a literal skips through the text, which a regular expression cannot.
+        possible = self.word in words and all(each in squeezed for each in self.literals)
+        return self.pattern.search(squeezed) if possible else None
 
 
 def compile_phrase(text: str) -> Phrase:
@@ -44,4 +55,5 @@ def compile_phrase(text: str) -> Phrase:
     literals = [squeeze(part.encode()) for part in parts[::2]]
     holes = [HOLES[name].encode() for name in parts[1::2]]
     pattern = b"".join(re.escape(literal) + hole for literal, hole in zip(literals, [*holes, b""], strict=True))
-    return Phrase(tuple(sorted(filter(None, literals), key=len, reverse=True)), re.compile(pattern))
+    word = max(words_in(b" ".join(literals)).split(), key=len, default=b"")
+    return Phrase(word, tuple(sorted(filter(None, literals), key=len, reverse=True)), re.compile(pattern))

@@ -30,12 +30,15 @@ class Reading:
     important: tuple[Remark, ...]
     harmless: tuple[Remark, ...]
     gpu_listed: bool
+    driver_works: bool
     placement: Mapping[str, Sequence[str]]
     absent_libraries: tuple[str, ...]
 
     @property
     def exit_code(self) -> int:
-        return 1 if self.causes else 0 if self.harmless or self.gpu_listed or self.placement else 3
+        if self.important:
+            return 1 if self.causes else 3
+        return 0 if self.harmless or self.gpu_listed or self.driver_works or self.placement else 3
 
 
 def read(scan: Scan) -> Reading:
@@ -51,14 +54,19 @@ def read(scan: Scan) -> Reading:
         signs.pop("windows", None)
     disproved = {cause for sign in signs.values() for cause in sign.get("rules_out", ())}
 
-    important = []
+    important, doubtful = [], False
     by_area: dict[str, list[str]] = {}
     for id, sign in signs.items():
         possible = _causes(sign, signs.keys())
         # A log can hold two machines' output, so what is ruled out still stands where nothing else does.
         if causes := [each for each in possible if each not in disproved] or possible:
             important.append(Remark(id, scan.lines.get(id), sign["means"]))
+            doubtful |= sign["area"] not in by_area and (
+                sign.get("doubtful", False) or (listed and sign["area"] in _HIDE_THE_GPU)
+            )
             by_area.setdefault(sign["area"], causes)
+    if "failure" in signs and not by_area:
+        important.append(Remark("failure", scan.lines["failure"], signs["failure"]["means"]))
     if len(by_area) > 1:
         by_area.pop(LAST_RESORT, None)
         important = [each for each in important if signs[each.id]["area"] != LAST_RESORT]
@@ -68,12 +76,16 @@ def read(scan: Scan) -> Reading:
     return Reading(
         causes=tuple(ranked[:MAX_CAUSES]),
         less_likely=tuple(ranked[MAX_CAUSES:]),
-        settled=bool(by_area) and LAST_RESORT not in by_area and all(len(each) == 1 for each in by_area.values()),
+        settled=bool(by_area)
+        and not doubtful
+        and LAST_RESORT not in by_area
+        and all(len(each) == 1 for each in by_area.values()),
         important=_in_order(important),
         harmless=tuple(sorted(harmless, key=_position)),
         gpu_listed=listed,
+        driver_works="smi-table" in signs,
         placement=scan.placement,
-        absent_libraries=() if listed else tuple(scan.absent_libraries),
+        absent_libraries=tuple(scan.absent_libraries),
     )
 
 

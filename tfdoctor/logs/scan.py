@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from tfdoctor import knowledge
 from tfdoctor.errors import InputError
-from tfdoctor.logs.phrases import HOLES, compile_phrase, squeeze
+from tfdoctor.logs.phrases import HOLES, compile_phrase, squeeze, words_in
 from tfdoctor.prediction import MINIMUM_FREE_BYTES
 from tfdoctor.record import record
 
@@ -23,6 +23,7 @@ PREALLOCATED_SHARE = 0.85
 
 _MARKUP = re.compile(rb"\x1b\[[\d;?]{0,20}[a-zA-Z]")
 _ENTITY = re.compile(rb"&(?:quot|gt|nbsp|#39|#x27);")
+_SPELT_OUT_ESCAPES = (rb"\u001b[", rb"\x1b[", b"^[[")  # as a notebook's file or a pager has them
 _DEVICE = rb"/job:[\w:/]{1,50}?(XLA)?([CG]PU|[cg]pu):(\d{1,2}?)(?=\d{4}-\d\d|\D|$)"
 _PLACED = (
     re.compile(rb"Executingop(\w{1,60}?)indevice" + _DEVICE),
@@ -65,7 +66,7 @@ def scan(file: BinaryIO) -> Scan:
     found = Scan()
     for window in _windows(file):
         for id in phrases.keys() - found.lines.keys():
-            if match := next(filter(None, (each.search(window.squeezed) for each in phrases[id])), None):
+            if match := next(filter(None, (each.search(window.squeezed, window.words) for each in phrases[id])), None):
                 found.lines[id] = window.line_of_squeezed(match)
             elif id in raw and (match := raw[id].search(window.text)):
                 found.lines[id] = window.line(*match.span())
@@ -80,6 +81,7 @@ def scan(file: BinaryIO) -> Scan:
 class _Window:
     def __init__(self, text: bytes, first_line: int) -> None:
         self.text, self.squeezed, self._first_line = text, squeeze(text), first_line
+        self.words = words_in(self.squeezed)
 
     def line_of_squeezed(self, match: re.Match[bytes]) -> Line:
         def place(count: int) -> int:
@@ -107,6 +109,8 @@ def _windows(file: BinaryIO) -> Iterator[_Window]:
     while data:
         text = carried + (narrow.decode(data).encode() if is_wide else data.removeprefix(codecs.BOM_UTF8))
         text = text.replace(b"\0", b"")
+        for spelling in _SPELT_OUT_ESCAPES:
+            text = text.replace(spelling, b"\x1b[")
         text = _MARKUP.sub(b"", text) if b"\x1b" in text else text
         text = _ENTITY.sub(b" ", text) if b"&" in text else text
         yield _Window(text, first_line)

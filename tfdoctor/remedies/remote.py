@@ -1,15 +1,19 @@
 """The fix script for a host that is known only from its report. Nothing of this machine is read."""
 
+import re
 from dataclasses import replace
 
 from tfdoctor.diagnosis import Diagnosis
 from tfdoctor.errors import InputError
 from tfdoctor.facts import or_none
+from tfdoctor.finding import Finding
 from tfdoctor.probes.libraries import load_order
 from tfdoctor.remedies.hook import empty_hook
 from tfdoctor.remedies.plan import Plan, cures_for
 from tfdoctor.remedies.script import to_script
 from tfdoctor.remedies.windows_script import to_windows_script
+from tfdoctor.remedy import ByHand, EditLine, Step
+from tfdoctor.report.identifiers import REST_IS_HIDDEN
 from tfdoctor.report.redact import USER
 from tfdoctor.snapshot.cuda import Libraries
 
@@ -37,7 +41,7 @@ if ($args -notcontains '--filled-in') {
 def script_for_reporter(diagnosis: Diagnosis) -> str:
     snapshot = diagnosis.snapshot
     hook = empty_hook(snapshot)
-    cures = tuple(cures_for(diagnosis, hook is not None))
+    cures = tuple(cures_for(replace(diagnosis, findings=tuple(map(_possible, diagnosis.findings))), hook is not None))
     if hook:
         # What an earlier hook loads there shows as preloaded, and the new one must keep it.
         libraries = or_none(snapshot.libraries) or Libraries()
@@ -50,7 +54,22 @@ def script_for_reporter(diagnosis: Diagnosis) -> str:
         script = (to_windows_script if on_windows else to_script)(Plan(snapshot, cures, hook))
     except UnicodeEncodeError:
         raise InputError("the report holds a path that no system could have") from None
+    acting = (line for line in script.splitlines() if not line.startswith(("#", "say ", "Write-Host ")))
+    if snapshot.redacted and any(re.search(r"redacted-[a-z]+\d", line) for line in acting):
+        raise InputError("the fix needs a path that this report has redacted; have the reporter run `tfdoctor fix`")
     if not snapshot.redacted or USER not in script:
         return script
     start = script.index("\n$python = " if on_windows else "\nset -Eeuo pipefail\n") + 1
     return script[:start] + (_FILL_IN_POWERSHELL if on_windows else _FILL_IN_BASH) + script[start:]
+
+
+def _possible(finding: Finding) -> Finding:
+    """A line that is only partly known cannot be rewritten."""
+
+    def possible(step: Step) -> Step:
+        if isinstance(step, EditLine) and REST_IS_HIDDEN in step.old:
+            return ByHand(f"Correct line {step.line} of {step.path}, or run `tfdoctor fix`, which can see all of it.")
+        return step
+
+    remedy = finding.remedy
+    return replace(finding, remedy=replace(remedy, steps=tuple(map(possible, remedy.steps)))) if remedy else finding

@@ -33,17 +33,15 @@ def differences(good: Diagnosis, bad: Diagnosis) -> list[Difference]:
         comparable = (name in before and name in after) or ("package " in name and packages_known)
         if comparable and one != other:
             stem = re.sub(r"^.*package (nvidia-)?|-cu\d+$", "", name)
-            named = bool(trait.check and re.search(rf"(?<![\w/-])(lib)?{re.escape(stem)}(?![\w/-])", said))
-            is_package = "package " in name
+            named = bool(trait.check and re.search(rf"(?i)(?<![\w/-])(lib)?{re.escape(stem)}(?![\w/-])", said))
+            is_package, at_the_link = "package " in name, trait.check in checks
             related = (
-                named if is_package else trait.check in checks or (named and (name.isupper() or name == "TensorFlow"))
+                named and at_the_link
+                if is_package
+                else at_the_link or (named and (name.isupper() or name == "TensorFlow"))
             )
-            ranked.append(
-                (
-                    (not related, not named, trait.check not in checks, not trait.check, is_package),
-                    Difference(name, one, other, related),
-                )
-            )
+            rank = (not related, not trait.check, is_package, not at_the_link, not named, name.startswith("lib"))
+            ranked.append((rank, Difference(name, one, other, related)))
     found = [each for _, each in sorted(ranked, key=lambda row: row[0])]
     speeds = [slowest_gpu_tflops(each.snapshot) or 0.0 for each in (good, bad)]
     if 0 < min(speeds) < SLOW_SHARE * max(speeds):

@@ -1,27 +1,31 @@
 """Finds what identifies someone by its shape alone: UUIDs, serials, addresses and credentials."""
 
 import re
+from typing import Any
 
 from tfdoctor import knowledge
 from tfdoctor.probes.profiles import WATCHED
 
-_UUID = re.compile(r"\b(GPU|MIG)-([0-9a-fA-F]{2,8}(?:-[0-9a-fA-F]{1,12}){0,4})(?![\w-])")
+_UUID = re.compile(r"\b(GPU|MIG)-([0-9a-fA-F]{2,12}(?:-[0-9a-fA-F]{1,12}){0,4})(?![\w-])")
 _URL = re.compile(r"(?<=\w://)(?P<login>[^\s/]{1,999}@)?(?P<host>[\w.-]+)(?P<path>[^\s?\"']*)(?P<query>\?[^\s\"']+)?")
 _LABELLED = {
     "host": re.compile(r"(?i)(\bhostname: |for host: |(?<![\w\\:])\\\\)((?!redacted-)\w[\w.-]*)"),
     "serial": re.compile(r"(?i)(serial number ?: ?)(\w+)"),
     "process": re.compile(r"(pid=)([^,]{1,20}, name=[^,]{1,40}|\d+)"),
     "email": re.compile(r"(?<![\w.+-])()((?!redacted-)[\w.+-]{1,64}@(?:[a-zA-Z][\w-]*\.)+[a-zA-Z]{2,})\b"),
+    "organisation": re.compile(r"(OneDrive - )([^\\/;\"]+)"),
+    "server": re.compile(r"(?<!/)(/)((?:[\w-]+\.){2,}(?:com|org|net|edu|gov|io|local|internal|corp|lan))(?=[/:]|$)"),
     "address": re.compile(
         r"(?i)(?<![\w:.])()((?:[\da-f]{2}:){5}[\da-f]{2}|(?:[\da-f]{1,4}:){7}[\da-f]{1,4}"
         r"|[2f][\da-f]{3}(?::[\da-f]{1,4}){0,6}::(?:[\da-f]{1,4}:?){0,6})(?![\w:])"
     ),
 }
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
-_IPV4 = re.compile(rf"(?<![\w.]){_OCTET}(?:\.{_OCTET}){{3}}(?!\w|\.\w)|\bip-\d+-\d+-\d+-\d+\b")
+_IPV4 = re.compile(rf"(?<![\w.]){_OCTET}(?:\.{_OCTET}){{3}}(?!\w|\.\w|-\w)|\bip-\d+-\d+-\d+-\d+\b")
 # NVIDIA's versions have four numbers too.
 _BEFORE_A_VERSION = re.compile(r"(?i)([<>=!~]=|[<>]|(cu\w*|nccl|tensorrt|nvidia[\w-]*|version:?)[-_/\\ ])$")
-_SETTING = re.compile(r"""\b([A-Za-z_]\w*)=((?:"[^"]*"|'[^']*'|[^\s;])+)|\s#.*""")
+_ONLY_SYNTAX = re.compile(rf"([\s;]|export|declare|typeset|-x|{'|'.join(WATCHED)})*")
+REST_IS_HIDDEN = "# the rest of this line is redacted"
 
 
 class Placeholders:
@@ -59,12 +63,10 @@ def hide_identifiers(text: str, placeholders: Placeholders) -> str:
     return _IPV4.sub(ipv4, text)
 
 
-def hide_other_variables(line: str) -> str:
-    """A line of a start-up file may also set a token, or have one in its comment."""
-
-    def hidden(found: re.Match[str]) -> str:
-        if found[1] is None:
-            return found[0] if re.fullmatch(r"[\s#a-zA-Z.,'()-]*|[^=:]{0,24}", found[0]) else " # redacted"
-        return found[0] if found[1] in WATCHED else f"{found[1]}=redacted"
-
-    return _SETTING.sub(hidden, line)
+def hide_rest_of_line(assignment: dict[str, Any]) -> dict[str, Any]:
+    """A line of a start-up file may also run a command with a password in it, or have one in its comment."""
+    word, line = assignment["word"], assignment["text"]
+    if not word or (word in line and _ONLY_SYNTAX.fullmatch(line.replace(word, "", 1))):
+        return assignment
+    statement = word if assignment["syntax"] != "sh" or not assignment["exported"] else f"export {word}"
+    return {**assignment, "statement": statement, "text": f"{statement}  {REST_IS_HIDDEN}"}

@@ -72,11 +72,14 @@ def _remarks(page: Page, heading: str, remarks: Sequence[Remark], style: str) ->
 def _conclusion(reading: Reading) -> str:
     if reading.settled:
         return "Run `tfdoctor` on that machine to confirm it, and for the exact commands."
-    if reading.causes:
-        return "This log cannot settle the cause. Run `tfdoctor` on that machine, which can."
+    if reading.important:
+        also = "It also shows a listed GPU. " * reading.gpu_listed
+        return f"This log cannot settle the cause. {also}Run `tfdoctor` on that machine, which can."
     if reading.gpu_listed:
         return (
             "TensorFlow lists a GPU, and no line shows a known fault. `tfdoctor` on that machine proves that it works."
         )
+    if reading.driver_works:
+        return "nvidia-smi reaches the GPU, which says nothing about TensorFlow. Run `tfdoctor` on that machine."
     found = "No line shows a known fault" if reading.exit_code == 0 else "Nothing in this log is known to tfdoctor"
     return f"{found}, and it does not show whether TensorFlow has a GPU. Run `tfdoctor` on that machine."

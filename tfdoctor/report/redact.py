@@ -10,7 +10,7 @@ from tfdoctor.codec import decode, encode
 from tfdoctor.diagnosis import Diagnosis, rejudge
 from tfdoctor.facts import or_none
 from tfdoctor.registry import Registry
-from tfdoctor.report.identifiers import Placeholders, hide_identifiers, hide_other_variables
+from tfdoctor.report.identifiers import Placeholders, hide_identifiers, hide_rest_of_line
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.host import Machine
 
@@ -23,11 +23,15 @@ _IMPERSONAL = {
     *("stage", "stages", "outcome", "device", "dtype", "placed_on", "bus_id", "address", "capability", "name"),
     *("driver_version", "module_version", "cuda_version", "cudnn_version", "built_for", "from_table"),
 }
-_SHELL_TEXT = {"text", "statement"}
 _SHARED_HOME = re.compile(r"/(usr|lib\w*|s?bin|etc|dev|proc|sys|run)(/.*)?|/(opt|tmp|var|var/\w+|home|mnt|srv)?")
 _A_HOME = re.compile(
-    r"(?i)(?P<parent>(?<![\w.-])(?:/var)?/home/|(?:(?<![\w.-])|/mnt/[a-z])/Users/|[a-z]:[\\/]+Users[\\/]+)"
-    r"(?P<name>[^\\/:;\"'\s$][^\\/:;\"'\n]{0,40}(?=[\\/])(?<! )|[\w.@-]+)"
+    r"(?P<parent>[\\/]+Users[\\/]+|(?i:[a-z]:[\\/]+users[\\/]+))(?P<name>(?:[^\\/:;\"\n$=]|\\ ){1,40}(?=[\\/;\"]|$)|[\w.@-]+)"
+    r"|(?P<unix_parent>(?:/(?:homes?\d*|users))+/)(?P<unix_name>(?:[A-Z]+/(?=[a-z.]+(?:/|$)))?[\w.@-]+)"
+)
+# No person's name is looked for in these.
+_STANDARD = (
+    r"/lib/python[\d.]+|-packages[\\/][^\s:;\"']*|\blib[\w+-]+\.so[\d.]*|redacted-[a-z]+"
+    r"|(?<![\w.-])/(?:usr/(?:lib|s?bin|share|include|local/cuda)|lib|dev|proc|sys)[^\s:;\"']*"
 )
 
 
@@ -58,7 +62,7 @@ class _Redactor:
             if len(home) > 3 and not _SHARED_HOME.fullmatch(home) and not home.startswith("/opt/"):
                 spelling = r"[\\/]+".join(map(re.escape, re.split(r"[\\/]", home)))
                 if paths.is_windows(home):
-                    self._replace(rf"(?i){spelling}(?![\w.-])", rf"C:\Users\{USER}")
+                    self._replace(rf"(?i:{spelling})(?![\w.-])", rf"C:\Users\{USER}")
                 else:
                     self._replace(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", f"/home/{USER}")
         self._rules.append(lambda text: _A_HOME.sub(self._other_home, text))
@@ -70,23 +74,23 @@ class _Redactor:
         for name, placeholder in names.items():
             if not everywhere or not name or name.lower() in ordinary or name.isdecimal():
                 continue
-            if len(name) < 4:  # too likely to be part of something else
-                self._replace(rf"(?<=[\\/]){re.escape(name)}(?![\w.-])", placeholder)
-            else:
-                self._replace(rf"(?i)(?<![a-z\d]){re.escape(name)}(?![a-z\d])", placeholder)
+            # A short name is too likely to be part of something else, so it has to open a folder's name.
+            pattern = (
+                rf"(?<=[\\/]){re.escape(name)}(?![a-z\d])"
+                if len(name) < 4
+                else rf"(?i:(?<![a-z]){re.escape(name)}(?![a-z]))"
+            )
+            self._replace(pattern, placeholder, _STANDARD)
 
-    def _replace(self, pattern: str, placeholder: str) -> None:
-        compiled = re.compile(pattern)
-        self._rules.append(lambda text: compiled.sub(lambda _: placeholder, text))
+    def _replace(self, pattern: str, placeholder: str, except_in: str = "(?!)") -> None:
+        compiled = re.compile(f"({except_in})|{pattern}")
+        self._rules.append(lambda text: compiled.sub(lambda found: found[1] or placeholder, text))
 
     def _other_home(self, found: re.Match[str]) -> str:
-        name, rest = found["name"], ""
-        if "users" not in found["parent"].lower():  # only Windows has spaces in them
-            name, space, rest = name.partition(" ")
-            rest = space + _A_HOME.sub(self._other_home, rest)
+        parent, name = found["parent"] or found["unix_parent"], found["name"] or found["unix_name"]
         if name.startswith("redacted-") or name.lower() in ("public", "shared", "linuxbrew"):
             return found[0]
-        return found["parent"] + self._person(name) + rest
+        return parent + self._person(name)
 
     def _person(self, name: str) -> str:
         return USER if name == self._user else name if name == "root" else self._placeholders.of("person", name)
@@ -114,6 +118,7 @@ class _Redactor:
             return [self._value(key, item) for item in value]
         if isinstance(value, dict):
             is_process = "own_job" in value and "pid" in value
+            value = hide_rest_of_line(value) if key == "assignments" else value
             return self._process(value) if is_process else {name: self._value(name, value[name]) for name in value}
         if not isinstance(value, str) or not value or key in _IMPERSONAL:
             return value
@@ -121,7 +126,7 @@ class _Redactor:
             return self._placeholders.of("host", value)
         if key == "user" or (key == "group" and value == self._user != "root"):
             return self._person(value)
-        return self.text(hide_other_variables(value) if key in _SHELL_TEXT else value)
+        return self.text(value)
 
     def _process(self, process: dict[str, Any]) -> dict[str, Any]:
         name, user = process["name"], process["user"]

@@ -34,7 +34,7 @@ def read_report(path: str) -> Snapshot:
 def parse_report(data: bytes) -> Snapshot:
     if len(data) > MAX_REPORT_BYTES:
         raise InputError(_TOO_LARGE)
-    document = _document(re.sub(r"\x1b\[[\d;]*m", "", decode_text(data)).strip())
+    document = _document(re.sub(r"\x1b\[[\d;]*m|\0", "", decode_text(data)).strip())
     if not isinstance(document, dict) or "schema_version" not in document or "snapshot" not in document:
         raise InputError("this is not a report of tfdoctor's")
     version = document["schema_version"]
@@ -46,19 +46,24 @@ def parse_report(data: bytes) -> Snapshot:
 
 
 def _document(text: str) -> Any:
+    """The report may stand in a mail or in a reply, with text around it."""
     if not text:
         raise InputError("the file is empty")
+    text = re.sub(r"(?m)^(?:> ?)+", "", text)
+    opening = re.search(r'\{\s*"(?:schema_version|benchmark|snapshot)"', text)
+    packed = re.findall(rf"(?m)^ *{MARKDOWN_FENCE}\s([^`]*)```", text)
     try:
-        if text.startswith(("{", "[")) and not text.endswith("</details>"):
+        if packed:
+            return json.loads(unpack(packed[-1]))
+        if text.startswith("{"):
             return json.JSONDecoder().raw_decode(text)[0]
-        if text.startswith("<!") and HTML_OPENING in text:
+        if HTML_OPENING in text:
             return json.loads(text.rpartition(HTML_OPENING)[2].partition("</script>")[0])
-        if MARKDOWN_FENCE in text:
-            return json.loads(unpack(text.rpartition(MARKDOWN_FENCE)[2].partition("```")[0]))
+        if opening:
+            return json.JSONDecoder().raw_decode(text, opening.start())[0]
     except (ValueError, RecursionError):
-        if "tfdoctor" in text or '"schema_version"' in text:
-            raise InputError(_CUT_SHORT) from None
-    if re.search(r"## tfdoctor: |<title>tfdoctor: ", text):
+        pass
+    if re.search(r'## tfdoctor: |<title>tfdoctor: |"schema_version"', text):
         raise InputError(_CUT_SHORT)
     raise InputError("this is not a report of tfdoctor's. For a log, use `tfdoctor log`")
 
@@ -70,7 +75,7 @@ def pack(document: Any) -> str:
 def unpack(text: str) -> bytes:
     unpacker = zlib.decompressobj()
     try:
-        packed = base64.b64decode(text.encode("ascii", "ignore"))  # which skips line ends and a reply's ">"
+        packed = base64.b64decode(text.encode("ascii", "ignore"))  # which skips line ends
         data = unpacker.decompress(packed, MAX_REPORT_BYTES)
     except (ValueError, zlib.error):
         raise InputError(_CUT_SHORT) from None

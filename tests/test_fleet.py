@@ -1,0 +1,93 @@
+"""Saved reports as a fleet, and the formats for collectors."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from recorded import load, save_report, vary
+
+
+@pytest.fixture
+def folder(patient):
+    (reports := patient.home / "reports").mkdir()
+    hosts = {1: "healthy", 2: "healthy", 3: "healthy-older-driver", 4: "devices-hidden", 10: "devices-hidden"}
+    for number, name in hosts.items():
+        save_report(load(name), reports / f"n{number}.{('json', 'md', 'html')[number % 3]}")
+    (reports / "n5/tmp").mkdir(parents=True)
+    save_report(load("healthy"), reports / "n5/tmp/report.json")
+    (reports / 'n"6.json').write_text("")
+    (reports / "notes.txt").write_text("")
+    return reports
+
+
+def test_nodes_are_grouped_and_the_odd_and_the_silent_are_named(patient, folder):
+    result = patient.run("fleet", folder, "--json")
+    summary = json.loads(result.stdout)
+    groups = [(each["cause"], each["nodes"]) for each in summary["groups"]]
+    assert groups == [("cuda-visible-devices", ["n4", "n10"]), (None, ["n1", "n2", "n3", "n5"])]
+    assert summary["odd"] == [{"what": "driver", "value": "535.183.01", "usual": "575.57.08", "nodes": ["n3"]}]
+    assert (summary["unanswered"], result.returncode) == ({'n"6': "the file is empty"}, 1)
+    assert patient.run("fleet", folder, "--exclude").stdout == 'n"6,n4,n10\n'
+    assert patient.run("fleet", folder).stdout.startswith("4 of 7 nodes are ready.")
+
+
+def test_fewer_gpus_and_a_slow_card(patient):
+    eight, timed = load("healthy-eight-gpus"), load("matmul-works")
+    slowed = [
+        vary(each, timing__seconds=each.timing.seconds * 2) if each.timing else each for each in timed.execution.results
+    ]
+    odd = {
+        "visible GPUs": (eight, load("healthy-two-of-eight")),
+        "slowest GPU": (timed, vary(timed, execution__results=tuple(slowed))),
+    }
+    for what, (usual, unusual) in odd.items():
+        for name, snapshot in {"a": usual, "b": unusual, "c": usual}.items():
+            save_report(snapshot, patient.home / f"{name}.json")
+        found = json.loads(patient.run("fleet", ".", "--json").stdout)["odd"]
+        assert [(each["what"], each["nodes"]) for each in found] == [(what, ["b"])]
+
+
+def test_a_requirement_turns_an_oddity_into_a_fault(patient):
+    for name in ("healthy-eight-gpus", "healthy-two-of-eight"):
+        save_report(load(name), patient.home / f"{name}.json")
+    assert patient.run("fleet", ".").returncode == 0
+    assert patient.run("fleet", ".", "--gpus", "8", "--exclude").stdout == "healthy-two-of-eight\n"
+
+
+def gauges(text):
+    families = text_string_to_metric_families(text)
+    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+
+
+def test_prometheus(gpu_patient, folder):
+    lone = gauges(gpu_patient.run("--python", gpu_patient.python, "--quick", "--format", "prometheus").stdout)
+    assert (lone["tfdoctor_ready",], lone["tfdoctor_gpu_free_memory_bytes", "0", "Tesla T4"]) == (1, 15000 << 20)
+    many = gauges(gpu_patient.run("fleet", folder, "--format", "prometheus").stdout)
+    assert (many["tfdoctor_answered", 'n"6'], many["tfdoctor_finding", "n4", "cuda-visible-devices", "error"]) == (0, 1)
+
+
+def test_junit(gpu_patient, folder):
+    result = gpu_patient.run(
+        "preflight", "--python", gpu_patient.python, "--format", "junit", CUDA_VISIBLE_DEVICES="<\x01"
+    )
+    failure = ElementTree.fromstring(result.stdout).find(".//testcase[@name='visibility']/failure")
+    assert (result.returncode, failure.get("type"), "unset" in failure.text) == (1, "cuda-visible-devices", True)
+    suites = ElementTree.fromstring(gpu_patient.run("fleet", folder, "--format", "junit").stdout)
+    assert (len(suites), suites.get("failures"), suites.get("errors")) == (7, "2", "1")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ([], "one of"),
+        (["--slurm", "."], "one of"),
+        (["."], "holds no"),
+        (["gone"], "No such"),
+        (["--slurm"], "allocation"),
+        (["--ray", "x"], "HOST:PORT"),
+    ],
+)
+def test_bad_usage(patient, arguments, said):
+    result = patient.run("fleet", *arguments)
+    assert (result.returncode, result.stderr.count("\n"), said in result.stderr) == (2, 1, True)

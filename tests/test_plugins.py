@@ -1,0 +1,71 @@
+"""The example plugin, really installed."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from recorded import FIXTURES
+
+from tfdoctor.facts import Unknown
+from tfdoctor.testing import findings_of, load_snapshot, vary
+
+EXAMPLE = Path(__file__).parents[1] / "docs/example-plugin"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plugin")
+    shutil.copytree(EXAMPLE, folder / "source")
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-build-isolation", "--target", folder / "site"]
+    subprocess.run([*install, folder / "source"], check=True)
+    return folder / "site"
+
+
+def test_its_probe_check_remedy_and_explanation_all_work(gpu_patient, site):
+    command = gpu_patient.command("report", "--python", gpu_patient.python, "--quick", "-o", "r.md")
+    environment = {**gpu_patient.variables, "PYTHONPATH": str(site)}
+    subprocess.run(
+        ["sh", "-c", 'ulimit -n 300; exec "$@"', "sh", *command], env=environment, cwd=gpu_patient.home, check=True
+    )
+    shown = json.loads(gpu_patient.run("show", "r.md", "--json", PYTHONPATH=site).stdout)
+    (finding,) = (each for each in shown["findings"] if each["check"] == "open-files")
+    assert (finding["title"], finding["remedy"]["commands"]) == (
+        "A process may open only 300 files.",
+        ["ulimit -n 4096"],
+    )
+    assert "Too many open files" in gpu_patient.run("explain", "few-open-files", PYTHONPATH=site).stdout
+    assert json.loads(gpu_patient.run("show", "r.md", "--json").stdout)["snapshot"]["plugins"] == {"open-files": 300}
+
+
+def test_the_helper_for_testing_on_snapshots(site, monkeypatch):
+    monkeypatch.syspath_prepend(site)
+    from tfdoctor_open_files import open_files
+
+    snapshot = load_snapshot(FIXTURES / "report-format-1/report.json")
+    assert [each.id for each in findings_of(open_files, vary(snapshot, plugins={"open-files": 256}))] == [
+        "few-open-files"
+    ]
+    assert findings_of(open_files, vary(snapshot, plugins={"open-files": 65536})) == []
+    with pytest.raises(AssertionError, match="unreadable"):
+        findings_of(open_files, vary(snapshot, plugins={"open-files": Unknown("unreadable")}))
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("raise SystemExit(9)", "SystemExit"),
+        ("return object()", "unexpected value"),
+        ("__import__('time').sleep(600)", "in time"),
+    ],
+)
+def test_a_probe_that_fails_is_named_and_the_rest_run(gpu_patient, site, tmp_path, body, said):
+    broken = shutil.copytree(site, tmp_path / "broken", ignore=shutil.ignore_patterns("*.pyc"))
+    module = broken / "tfdoctor_open_files.py"
+    module.write_text(module.read_text().replace("    text = host", f"    {body}\n    text = host"))
+    report = gpu_patient.report("--quick", "--timeout", "4", PYTHONPATH=broken)
+    reason = next(each["reason"] for each in report["checks"] if each["name"] == "open-files")
+    assert ("the probe open-files" in reason, said in reason) == (True, True)
+    assert report["verdict"] == {"status": "unknown", "cause": None, "gpus": 1}

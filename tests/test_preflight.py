@@ -1,0 +1,176 @@
+"""The pre-flight, as a process and from Python, on the simulated driver."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from recorded import diagnose, load, vary
+
+from tfdoctor.snapshot.execution import Requirements
+
+STARTED = ("--", "echo", "started")
+
+
+@pytest.fixture
+def host(gpu_patient):
+    gpu_patient.variables["VIRTUAL_ENV"] = str(gpu_patient.prefix)
+    return gpu_patient
+
+
+@pytest.fixture
+def hold_memory(host):
+    holders = []
+
+    def hold(**variables):
+        holders.append(subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=variables))
+        host.conf.write_text(f"free_mib=40\nholder={holders[-1].pid}\n")
+
+    yield hold
+    for holder in holders:
+        holder.communicate()
+
+
+def test_it_becomes_the_command(host):
+    script = 'echo $$; cat; grep -E "SigIgn|SigBlk" /proc/self/status; env | grep -v ^_= | sort; ls /proc/$$/fd; exit 7'
+    environment = {**host.variables, "LANG": "C"}
+    options = {"env": environment, "text": True, **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)}
+    wrapped = subprocess.Popen(host.command("preflight", "sh", "-c", script), **options)
+    printed, said = wrapped.communicate("input\n")
+    direct = subprocess.Popen(["sh", "-c", script], **options).communicate("input\n")[0]
+    assert printed.splitlines() == [str(wrapped.pid), *direct.splitlines()[1:]]
+    assert (wrapped.returncode, said) == (7, "tfdoctor: ready, 1 GPU\n")
+
+
+def test_a_signal_ends_the_command_as_it_would_without_us(host):
+    assert host.run("preflight", "--", "sh", "-c", "kill -TERM $$").returncode == -signal.SIGTERM
+
+
+@pytest.mark.parametrize(
+    ("conf", "arguments", "mask", "cause"),
+    [
+        ("", ["--gpus", "2"], None, "too-few-gpus"),
+        ("count=4", ["--gpus", "4", "--min-free-memory", "10GiB", "--min-capability", "7.5"], None, None),
+        ("count=4", ["--gpus", "4"], "1,3", "too-few-gpus"),
+        ("", ["--min-free-memory", "15GiB"], None, "too-little-memory"),
+        ("", ["--min-free-memory", "15GB"], None, None),
+        ("", ["--min-capability", "8"], None, "capability-too-low"),
+        ("cc=100", ["--min-capability", "8.0", "--skip", "compatibility"], None, None),
+        ("free_mib=40", [], None, "gpu-memory-exhausted"),
+        ("free_mib=40", ["--ignore", "gpu-memory-exhausted"], None, None),
+        ("", ["--ignore", "cuda-visible-devices"], "-1", "too-few-gpus"),
+    ],
+)
+def test_what_is_asked_for(host, conf, arguments, mask, cause):
+    host.conf.write_text(conf + "\n")
+    result = host.run("preflight", *arguments, *STARTED, **({"CUDA_VISIBLE_DEVICES": mask} if mask else {}))
+    assert (result.returncode, result.stdout) == ((1, "") if cause else (0, "started\n"))
+    assert (cause or "tfdoctor: ready") in result.stderr
+
+
+def test_a_refusal_gives_the_fix_and_saves_a_report(host):
+    result = host.run("preflight", "--report", "{host}.md", *STARTED, CUDA_VISIBLE_DEVICES="")
+    assert "unset CUDA_VISIBLE_DEVICES" in result.stderr
+    shown = host.run("show", f"{os.uname().nodename}.md", "--json")
+    assert json.loads(shown.stdout)["verdict"]["cause"] == "cuda-visible-devices"
+    unsaved = host.run("preflight", "--gpus", "9", "--report", "no/such.md", *STARTED)
+    assert (unsaved.returncode, "No report was saved" in unsaved.stderr) == (1, True)
+
+
+def test_where_it_cannot_tell(host):
+    host.write("sitecustomize.py", "import time; time.sleep(600)")
+    refused, allowed = (
+        host.run("preflight", "--timeout", "0.5", *more, *STARTED) for more in ([], ["--allow-unknown"])
+    )
+    assert (refused.returncode, refused.stdout, allowed.returncode, allowed.stdout) == (3, "", 0, "started\n")
+    assert allowed.stderr.count("\n") == 1
+
+
+def test_the_commands_own_python_is_the_one_examined(host):
+    del host.variables["VIRTUAL_ENV"]
+    assert host.run("preflight", "--", host.python, "-c", "print('started')").stdout == "started\n"
+    assert host.run("preflight", *STARTED).returncode == 1
+
+
+def test_eight_ranks_at_once(host):
+    host.conf.write_text("count=8\n")
+    ranks = [
+        subprocess.Popen(
+            host.command("preflight", *STARTED),
+            env={**host.variables, "CUDA_VISIBLE_DEVICES": str(rank)},
+            stdout=subprocess.PIPE,
+        )
+        for rank in range(8)
+    ]
+    assert [each.communicate()[0] for each in ranks] == [b"started\n"] * 8
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "starts"),
+    [
+        ({"SLURM_JOB_ID": "7"}, {"SLURM_JOB_ID": "7"}, True),
+        ({"SLURM_JOB_ID": "6", "RANK": "0"}, {"SLURM_JOB_ID": "7", "RANK": "1"}, False),
+        ({"LOCAL_RANK": "0"}, {"LOCAL_RANK": "1"}, True),
+        ({}, {"LOCAL_RANK": "1"}, False),
+    ],
+)
+def test_a_late_rank(host, hold_memory, theirs, ours, starts):
+    hold_memory(**theirs)
+    result = host.run("preflight", "--min-free-memory", "10GiB", "--deep", "--min-tflops", "1", *STARTED, **ours)
+    assert result.returncode == (0 if starts else 1)
+    assert ("no kernel was run" in result.stderr) == starts
+
+
+def test_a_late_rank_in_a_container_cannot_see_the_holder(host):
+    host.conf.write_text("free_mib=40\nholder=4194000\n")
+    assert [host.run("preflight", LOCAL_WORLD_SIZE=size).returncode for size in (8, 1)] == [0, 1]
+
+
+def test_the_speed_asked_for():
+    def found(least):
+        return [
+            each.id
+            for each in diagnose(vary(load("matmul-works"), requirements=Requirements(min_tflops=least))).findings
+        ]
+
+    assert ("too-slow" in found(5), "too-slow" in found(1e-6)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--gpus", "0"], "above 0"),
+        (["--min-free-memory", "10"], "10GiB"),
+        (["--min-capability", "80"], "8.0"),
+        (["--min-tflops", "5"], "--deep"),
+        (["--report", "r.txt"], ".json"),
+        (["--", "no-such-program"], "no command"),
+        (["--json", "true"], "standard output"),
+    ],
+)
+def test_bad_usage(patient, arguments, said):
+    result = patient.run("preflight", *arguments)
+    assert (result.returncode, result.stderr.count("\n"), said in result.stderr) == (2, 1, True)
+
+
+def test_from_python_in_threads_and_forks(host):
+    code = f"""
+import multiprocessing, sys, tfdoctor
+from concurrent.futures import ThreadPoolExecutor
+assert {{name for name in sys.modules if name.startswith("tfdoctor")}} == {{"tfdoctor", "tfdoctor.errors"}}
+def check(gpus):
+    return tfdoctor.preflight(gpus=gpus, min_free_memory="1GiB", python={str(host.python)!r}).verdict.gpus
+assert list(ThreadPoolExecutor(4).map(check, [1] * 4)) == [1] * 4
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    try:
+        pool.apply(check, [2])
+    except tfdoctor.PreflightError as error:
+        assert (error.cause, error.diagnosis.verdict.gpus) == ("too-few-gpus", 1) and "needs 2 GPUs" in str(error)
+    else:
+        raise AssertionError
+assert "tensorflow" not in sys.modules and "libcuda" not in open("/proc/self/maps").read()
+"""
+    result = subprocess.run([sys.executable, "-B", "-c", code], env=host.variables, capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
