@@ -16,6 +16,7 @@ from tfdoctor.plugin import (
 from .advice import clouds, drivers
 from .advice.libraries import all_copies
 from .common import has_no_gpu, scheduler
+from .driver_failure import NOT_READY
 from .kernel_module import lost_or_switched_off, without_module
 
 PASS_GPUS = {
@@ -37,9 +38,11 @@ def why_no_gpu_is_reachable(snapshot: Snapshot, facts: Driver) -> Finding | None
     )
     if machine.is_windows and not has_no_gpu(snapshot):
         return None if facts.libcuda.path else _windows_without_driver(snapshot, cards)
+    if facts.init and facts.init.code == NOT_READY:
+        return None  # only a driver that has reached its GPUs says that
     if machine.tegra:
         return None  # its GPU is on no PCI bus, and has other device nodes
-    if slurm := _slurm(snapshot, machine, cards):
+    if slurm := _slurm(snapshot, machine, None if has_node and not cards else cards):
         return slurm
     if machine.container and not (has_node and (has_libraries or facts.libnvml.path)):
         return _container_without_gpus(snapshot, cards, has_node)

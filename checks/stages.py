@@ -122,6 +122,9 @@ def _next_step(id: str, result: StageResult) -> Remedy | None:
         )
         return Remedy("Find out whether the card or the software is wrong", (ByHand(text),))
     if id in ("gpu-unusable", "tensorflow-import-failed", "gpu-not-listed"):
-        text = "The message above is TensorFlow's own. Attach the output of `tfdoctor --json` when you ask for help."
+        text = (
+            "The message above is TensorFlow's own. When you ask for help, attach the file from `tfdoctor report -o "
+            "report.html`."
+        )
         return Remedy("tfdoctor knows no cure for this", (ByHand(text),))
     return None

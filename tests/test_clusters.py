@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shlex
 import shutil
 import subprocess
@@ -24,7 +25,10 @@ TaskProlog={folder}/prolog
 ProctrackType=proctrack/pgid
 MpiDefault=none
 MessageTimeout=5
-NodeName=n[1-4] NodeHostname=localhost NodeAddr=127.0.0.1 Port=[17001-17004] CPUs=1
+SelectType=select/cons_tres
+GresTypes=gpu
+SlurmdParameters=config_overrides
+NodeName=n[1-4] NodeHostname=localhost NodeAddr=127.0.0.1 Port=[17001-17004] CPUs=2 Gres=gpu:2
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
 SLURM = """
@@ -34,7 +38,9 @@ munged -f --key-file=$PWD/munge.key --socket=$PWD/munge.socket --pid-file=$PWD/m
 mkdir state spool-n{1..4}; slurmctld -D >controller.log 2>&1 &
 for node in n{1..4}; do slurmd -D -N $node >$node.log 2>&1 & last=$!; done
 until [[ $(sinfo -h -t idle -o %D) == 4 ]]; do sleep 0.3; done
-salloc -N4 bash -c "$DOCTOR --slurm --json >all.json; kill -9 $last; $DOCTOR --slurm --json >one-down.json"
+salloc -N4 --ntasks-per-node=2 --gpus-per-task=1 bash -c "
+    $DOCTOR --slurm --gpus 2 --json >all.json"
+salloc -N4 --gpus=8 bash -c "kill -9 $last; $DOCTOR --slurm --gpus 2 --json >one-down.json"
 """
 RAY = """
 start() { SIMGPU_CONF=$PWD/$1.conf ray start --num-cpus=1 --num-gpus=1 \\
@@ -49,7 +55,7 @@ $DOCTOR --ray 127.0.0.11:6391 2>refused.txt
 def run_cluster(host, script, **variables):
     """Its processes, its ports and its /tmp/ray end with the script."""
     for node, conf in {"n1": "", "n2": "cuinit=802", "n3": "", "n4": "driver=535.183.01"}.items():
-        (host.home / f"{node}.conf").write_text(conf + "\n")
+        (host.home / f"{node}.conf").write_text(f"count=2\n{conf}\n")
     doctor = shlex.join(host.command("fleet", "--python", host.python))
     path = f"{host.variables['PATH']}:/usr/sbin:{os.path.dirname(sys.executable)}"
     # With no address but 127.0.0.1, getaddrinfo finds nothing.
@@ -68,6 +74,7 @@ def groups(path):
 def test_slurm_singles_out_the_bad_node_and_the_silent_one(gpu_patient):
     home = gpu_patient.home
     (home / "slurm.conf").write_text(SLURM_CONF.format(folder=home))
+    (home / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
     (home / "prolog").write_text(f"#!/bin/sh\necho export SIMGPU_CONF={home}/$SLURMD_NODENAME.conf\n")
     (home / "prolog").chmod(0o755)
     run_cluster(gpu_patient, SLURM, SLURM_CONF=str(home / "slurm.conf"))
@@ -79,7 +86,7 @@ def test_slurm_singles_out_the_bad_node_and_the_silent_one(gpu_patient):
 
 
 def test_ray_singles_out_the_bad_node(gpu_patient):
-    run_cluster(gpu_patient, RAY)
+    run_cluster(gpu_patient, RAY, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
     assert groups(gpu_patient.home / "all.json")[0] == {
         "fabric-manager": ["127.0.0.12"],
         None: ["127.0.0.11", "127.0.0.13"],

@@ -18,6 +18,8 @@ def folder(patient):
     save_report(load("healthy"), reports / "n5/tmp/report.json")
     (reports / 'n"6.json').write_text("")
     (reports / "notes.txt").write_text("")
+    (reports / "README.md").write_text("")
+    save_report(load("healthy"), reports / "n1.json")
     return reports
 
 
@@ -74,7 +76,7 @@ def test_junit(gpu_patient, folder):
     failure = ElementTree.fromstring(result.stdout).find(".//testcase[@name='visibility']/failure")
     assert (result.returncode, failure.get("type"), "unset" in failure.text) == (1, "cuda-visible-devices", True)
     suites = ElementTree.fromstring(gpu_patient.run("fleet", folder, "--format", "junit").stdout)
-    assert (len(suites), suites.get("failures"), suites.get("errors")) == (7, "2", "1")
+    assert (len(suites), suites.get("failures"), suites.get("errors")) == (7, "4", "1")
 
 
 @pytest.mark.parametrize(
@@ -91,3 +93,10 @@ def test_junit(gpu_patient, folder):
 def test_bad_usage(patient, arguments, said):
     result = patient.run("fleet", *arguments)
     assert (result.returncode, result.stderr.count("\n"), said in result.stderr) == (2, 1, True)
+
+
+def test_a_failed_fetch_is_a_silent_node_and_no_node_is_ready_without_a_gpu(patient):
+    save_report(load("stock-2-21"), patient.home / "a.json")
+    (patient.home / "b").mkdir()
+    (patient.home / "c.json").symlink_to("gone")
+    assert patient.run("fleet", ".", "--ignore", "pip-cuda-libs-not-found", "--exclude").stdout == "a,b,c\n"

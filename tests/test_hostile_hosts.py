@@ -44,7 +44,7 @@ def test_a_user_with_no_rights_to_the_devices(gpu_patient):
     setup = """mount -t tmpfs tmpfs /dev; mknod -m 666 /dev/null c 1 3; mknod -m 666 /dev/urandom c 1 9
     for name in nvidia0 nvidiactl nvidia-uvm; do mknod -m 660 /dev/$name c 1 3; chown 12345:video /dev/$name; done
     mount -t tmpfs tmpfs /sys/module; mkdir /sys/module/nvidia; echo 575.57.08 >/sys/module/nvidia/version"""
-    report = report_after(gpu_patient, setup, private=True, prefix="setpriv --clear-groups --bounding-set=-all")
+    report = report_after(gpu_patient, setup, private=True, prefix="unshare --map-user=1000 --map-group=1000")
     assert report["verdict"] == {"status": "broken", "cause": "device-permissions", "gpus": 0}
 
 

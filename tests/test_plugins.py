@@ -69,3 +69,31 @@ def test_a_probe_that_fails_is_named_and_the_rest_run(gpu_patient, site, tmp_pat
     reason = next(each["reason"] for each in report["checks"] if each["name"] == "open-files")
     assert ("the probe open-files" in reason, said in reason) == (True, True)
     assert report["verdict"] == {"status": "unknown", "cause": None, "gpus": 1}
+
+
+def with_check(site, tmp_path, line):
+    changed = shutil.copytree(site, tmp_path / "changed", ignore=shutil.ignore_patterns("*.pyc"))
+    module = changed / "tfdoctor_open_files.py"
+    module.write_text(module.read_text().replace("    allowed = ", f"    {line}\n    allowed = "))
+    return changed
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("print('hello')", "passed"),
+        ("yield Finding('x', WARNING, 't', remedy='do this')", "crashed"),
+        ("yield Finding('x', WARNING, 't', remedy=Remedy('r', [ByHand('t', ['ls'])]))", "crashed"),
+    ],
+)
+def test_a_plugins_slip_does_not_spoil_the_document(gpu_patient, site, tmp_path, line, status):
+    report = gpu_patient.report("--quick", PYTHONPATH=with_check(site, tmp_path, line))
+    assert next(each["status"] for each in report["checks"] if each["name"] == "open-files") == status
+
+
+def test_a_job_that_is_cancelled_during_a_check_never_starts(gpu_patient, site, tmp_path):
+    changed = with_check(site, tmp_path, "__import__('signal').raise_signal(15)")
+    result = gpu_patient.run(
+        "preflight", "--python", gpu_patient.python, "--allow-unknown", "echo", "started", PYTHONPATH=changed
+    )
+    assert (result.returncode, result.stdout) == (143, "")

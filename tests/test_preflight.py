@@ -92,6 +92,10 @@ def test_the_commands_own_python_is_the_one_examined(host):
     del host.variables["VIRTUAL_ENV"]
     assert host.run("preflight", "--", host.python, "-c", "print('started')").stdout == "started\n"
     assert host.run("preflight", *STARTED).returncode == 1
+    (host.home / "train").write_text(f"#!{host.python}\nprint('started')\n")
+    (host.home / "train").chmod(0o755)
+    assert host.run("preflight", "--", "./train").stdout == "started\n"
+    assert "cuda-visible-devices" in host.run("preflight", "--", "env", "CUDA_VISIBLE_DEVICES=", "./train").stderr
 
 
 def test_eight_ranks_at_once(host):
@@ -125,7 +129,9 @@ def test_a_late_rank(host, hold_memory, theirs, ours, starts):
 
 def test_a_late_rank_in_a_container_cannot_see_the_holder(host):
     host.conf.write_text("free_mib=40\nholder=4194000\n")
-    assert [host.run("preflight", LOCAL_WORLD_SIZE=size).returncode for size in (8, 1)] == [0, 1]
+    assert [host.run("preflight", LOCAL_WORLD_SIZE=size, container="docker").returncode for size in (8, 1)] == [0, 1]
+    host.conf.write_text("free_mib=40\n")
+    assert host.run("preflight", LOCAL_WORLD_SIZE=8, container="docker").returncode == 1
 
 
 def test_the_speed_asked_for():
@@ -147,6 +153,8 @@ def test_the_speed_asked_for():
         (["--min-tflops", "5"], "--deep"),
         (["--report", "r.txt"], ".json"),
         (["--", "no-such-program"], "no command"),
+        (["--"], "no command after"),
+        (["--gpus", "2", "--skip", "requirements"], "cannot be skipped"),
         (["--json", "true"], "standard output"),
     ],
 )
@@ -174,3 +182,17 @@ assert "tensorflow" not in sys.modules and "libcuda" not in open("/proc/self/map
 """
     result = subprocess.run([sys.executable, "-B", "-c", code], env=host.variables, capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def test_a_fork_during_the_first_call_does_not_hang_the_child(host):
+    code = f"""
+import os, sys, threading, tfdoctor
+thread = threading.Thread(target=tfdoctor.preflight, kwargs=dict(python={str(host.python)!r}))
+thread.start()
+while "tfdoctor.api" not in sys.modules:
+    pass
+if not (child := os.fork()):
+    os._exit(tfdoctor.preflight(python={str(host.python)!r}).verdict.gpus + 40)
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+    assert subprocess.run([sys.executable, "-B", "-c", code], env=host.variables, timeout=100).returncode == 41

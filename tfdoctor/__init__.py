@@ -3,6 +3,9 @@
 These functions print nothing, and load TensorFlow and CUDA only in child processes.
 """
 
+import _thread
+import os
+
 from tfdoctor.errors import InputError, PreflightError
 
 __version__ = "0.1.0"
@@ -15,6 +18,13 @@ if TYPE_CHECKING:
 
     from tfdoctor.diagnosis import Diagnosis
 
+# A child that is forked while another thread is half-way through our imports would wait for them for ever.
+_importing = _thread.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+    )
+
 
 def diagnose(
     python: "str | PathLike[str] | None" = None,
@@ -25,7 +35,8 @@ def diagnose(
     timeout: float | None = None,
 ) -> "Diagnosis":
     """Examine the calling Python, or another. A notebook shows the result as HTML. `quick=False` also runs ops."""
-    from tfdoctor import api
+    with _importing:
+        from tfdoctor import api
 
     return api.diagnose(python, quick, skip=skip, ignore=ignore, timeout=timeout)
 
@@ -46,6 +57,7 @@ def preflight(
 ) -> "Diagnosis":
     """Raise PreflightError unless TensorFlow will get such GPUs: one, by default. None takes the project's setting."""
     given = dict(locals())
-    from tfdoctor import api
+    with _importing:
+        from tfdoctor import api
 
     return api.preflight(**given)

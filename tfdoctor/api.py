@@ -1,6 +1,7 @@
 """The work behind the functions of `tfdoctor`, which is imported only when one is called."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 from tfdoctor import gate
@@ -15,6 +16,10 @@ from tfdoctor.settings import load_settings
 
 Python = str | os.PathLike[str] | None
 WIDTH = 110
+
+# What a diagnosis would import later, while this import is still guarded against a fork.
+for module in ("packaging.markers", "packaging.specifiers", "tfdoctor.probes.execution", "tfdoctor_checks"):
+    import_module(module)
 
 
 def _target(python: Python) -> Target:

@@ -5,11 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from tfdoctor import knowledge
+from tfdoctor.codec import decode, encode
 from tfdoctor.facts import Undetermined, Unknown, or_none
 from tfdoctor.finding import Finding, Summary
 from tfdoctor.prediction import observed_gpu_count, predicted_gpu_count
 from tfdoctor.record import record
 from tfdoctor.registry import Check, Registry, Skip
+from tfdoctor.remedy import Remedy, Step
 from tfdoctor.selection import Selection
 from tfdoctor.severity import Severity
 from tfdoctor.snapshot import Snapshot
@@ -137,11 +139,9 @@ def _run(each: Check, snapshot: Snapshot, selection: Selection) -> tuple[CheckRe
     try:
         for item in each.judge(snapshot) or ():
             if isinstance(item, Summary):
-                result = replace(result, summary=item)
+                result = replace(result, summary=Summary(str(item.text), _lines(item.details), _lines(item.shown)))
             elif isinstance(item, Finding):
-                evidence = [item.evidence] if isinstance(item.evidence, str) else item.evidence
-                lines = tuple(str(line) for line in evidence if line)
-                findings.append(replace(item, check=each.name, severity=Severity(item.severity), evidence=lines))
+                findings.append(_sound(item, each.name))
             else:
                 raise TypeError(f"it gave a {type(item).__name__}, not a Finding or a Summary")
         result = replace(result, status=CheckStatus.PASSED)
@@ -153,6 +153,24 @@ def _run(each: Check, snapshot: Snapshot, selection: Selection) -> tuple[CheckRe
         reason = f"{type(error).__name__}: {error}"
         result = replace(result, status=CheckStatus.CRASHED, reason=reason, undetermined=True)
     return result, findings
+
+
+def _lines(given: Sequence[object]) -> tuple[str, ...]:
+    return tuple(str(line) for line in ([given] if isinstance(given, str) else given) if line)
+
+
+def _sound(finding: Finding, check: str) -> Finding:
+    """A plugin's slip must fail here, under the plugin's name, and not later in a renderer."""
+    remedy = finding.remedy
+    if not isinstance(finding.id, str) or not isinstance(finding.title, str):
+        raise TypeError("a finding's id and title are strings")
+    if remedy is not None:
+        if not isinstance(remedy, Remedy) or not all(isinstance(step, Step) for step in remedy.steps):
+            raise TypeError("a finding's remedy is a Remedy of steps")
+        steps = tuple(decode(type(step), encode(step)) for step in remedy.steps)
+        remedy = Remedy(str(remedy.summary), steps, _lines(remedy.cautions))
+    severity, evidence = Severity(finding.severity), _lines(finding.evidence)
+    return replace(finding, check=check, severity=severity, evidence=evidence, remedy=remedy, caused_by=None)
 
 
 def _rank(finding: Finding) -> tuple[int, int]:

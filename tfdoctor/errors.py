@@ -11,6 +11,10 @@ class InputError(Exception):
     """Wrong usage or unreadable input. The command line prints it and exits 2."""
 
 
+class Terminated(BaseException):
+    """A signal ends the run. Unlike SystemExit, no guard around a plugin takes this for the plugin's own doing."""
+
+
 class PreflightError(RuntimeError):
     """The host is not ready. The message gives the cause and the fix."""
 

@@ -5,6 +5,8 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import fields, replace
+from typing import Any
 
 from tfdoctor.diagnosis import Diagnosis, Status
 from tfdoctor.errors import InputError
@@ -21,13 +23,23 @@ LOCKED_FOLDER = "/dev"
 DEADLINES_TO_WAIT = 30
 
 
-def requirements_of(settings: Settings) -> Requirements:
-    return Requirements(settings.gpus or 1, settings.min_free_memory, settings.min_capability, settings.min_tflops)
+def requirements_of(settings: Settings, earlier: Requirements | None = None) -> Requirements:
+    return replace(earlier or Requirements(), **_asked(settings))
+
+
+def _asked(settings: Settings) -> dict[str, Any]:
+    return {each.name: value for each in fields(Requirements) if (value := getattr(settings, each.name))}
+
+
+def check_requirements(settings: Settings) -> None:
+    if settings.min_tflops and not settings.deep:
+        raise InputError("--min-tflops needs --deep, which runs the benchmark")
+    if "requirements" in settings.skip and _asked(settings):
+        raise InputError("the check `requirements` cannot be skipped while a requirement is given")
 
 
 def inspect(target: Target, settings: Settings) -> Diagnosis:
-    if settings.min_tflops and not settings.deep:
-        raise InputError("--min-tflops needs --deep, which runs the benchmark")
+    check_requirements(settings)
     if settings.report:
         from tfdoctor.report.formats import check_extension
 
@@ -82,6 +94,6 @@ def save_refusal(diagnosis: Diagnosis, settings: Settings) -> str:
     path = settings.report.replace("{host}", machine.hostname if machine else "unknown")
     try:
         save(redact(diagnosis, load_registry()), path)
-    except InputError as error:
+    except (InputError, ValueError) as error:
         return f"No report was saved: {error}"
     return f"The report is in {path}"

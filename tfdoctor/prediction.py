@@ -10,7 +10,13 @@ from tfdoctor.versions import numbers
 
 # A CUDA context alone takes about this much.
 MINIMUM_FREE_BYTES = 300 << 20
-RANKS_ON_THIS_NODE = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "HOROVOD_LOCAL_SIZE")
+RANKS_ON_THIS_NODE = (
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "HOROVOD_LOCAL_SIZE",
+    "SLURM_STEP_TASKS_PER_NODE",
+)
 
 
 def visible_gpus(snapshot: Snapshot) -> tuple[CudaDevice, ...]:
@@ -45,7 +51,10 @@ def ranks_hold_gpus(snapshot: Snapshot) -> bool:
 def may_be_held_by_a_rank(snapshot: Snapshot, device: NvmlDevice) -> bool:
     """In a container NVML gives the host's process numbers, so a job cannot recognise its own ranks."""
     ranks = max(numbers(snapshot.variables.get(name)) for name in RANKS_ON_THIS_NODE)
-    return ranks > (1,) and all(each.name is None for each in device.processes)
+    machine = or_none(snapshot.machine)
+    return bool(ranks > (1,) and machine and machine.container and device.processes) and all(
+        each.name is None for each in device.processes
+    )
 
 
 def why_ignored(snapshot: Snapshot, build: Build, gpu: CudaDevice) -> str | None:

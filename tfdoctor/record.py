@@ -30,7 +30,8 @@ def record(kind: type[T]) -> type[T]:
         values.update(defaults)
         for name, make in factories.items():
             values[name] = make()
-        values.update(zip(names, positional, strict=False), **named)
+        values.update(zip(names, positional, strict=False))
+        values.update(named)
         given_twice = positional and named and not named.keys().isdisjoint(list(names)[: len(positional)])
         if values.keys() != names or len(positional) > len(names) or given_twice:
             raise TypeError(f"{kind.__name__}() takes {', '.join(names)}")

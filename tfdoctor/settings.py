@@ -39,6 +39,8 @@ def load_settings(**given: object) -> Settings:
             except (ValueError, TypeError, OverflowError):
                 raise InputError(f"{origin} takes {wanted}, not {value!r}") from None
             values[key] = tuple(dict.fromkeys(values.get(key, ()) + parsed)) if parse is names else parsed
+    if given.get("deep") is False and given.get("min_tflops") is None:
+        values.pop("min_tflops", None)  # it went with the default that has just been turned off
     return Settings(**values)
 
 
@@ -54,12 +56,12 @@ def _from_variables(environment: Mapping[str, str]) -> list[tuple[str, object, s
 
 
 def _from_file() -> list[tuple[str, object, str]]:
-    """From the nearest pyproject.toml that has the table. Another project's is never parsed."""
+    """From the nearest pyproject.toml that has the table."""
     try:
         folder = os.getcwd()
     except OSError:
         return []
-    while not (table := _table(path := os.path.join(folder, "pyproject.toml"))):
+    while (table := _table(path := os.path.join(folder, "pyproject.toml"))) is None:
         if folder == os.path.dirname(folder):
             return []
         folder = os.path.dirname(folder)
@@ -73,18 +75,20 @@ def _from_file() -> list[tuple[str, object, str]]:
     return [(key.replace("-", "_"), value, f"{path}: {key}") for key, value in table.items()]
 
 
-def _table(path: str) -> dict[str, object]:
+def _table(path: str) -> dict[str, object] | None:
     text = read_text(path)
-    if not re.search(r"""(?m)^\s*(\[+\s*)?(tool\s*\.\s*)?["']?tfdoctor["']?\s*[\].=]""", text):
-        return {}
+    if "tfdoctor" not in text:
+        return None
     from tfdoctor.knowledge import parse_toml
 
     try:
         tools = parse_toml(text).get("tool", {})
     except (ValueError, RecursionError) as error:
+        if "tool.tfdoctor" not in text:
+            return None  # its faults are no business of ours
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    table = tools.get("tfdoctor", {}) if isinstance(tools, dict) else {}
-    if not isinstance(table, dict):
+    table = tools.get("tfdoctor") if isinstance(tools, dict) else None
+    if table is not None and not isinstance(table, dict):
         raise InputError(f"{path}: tool.tfdoctor is not a table")
     return table
 
@@ -109,7 +113,7 @@ def _size(value: Any) -> int:
     found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([kmgt])(i?b?)", str(value).strip().lower())
     if found:  # a bare G is Slurm's, which is binary
         return int(_number(float(found[1]) * (1000 if found[3] == "b" else 1024) ** ("kmgt".index(found[2]) + 1), 1e18))
-    if int(str(value)) < 1 << 20:  # a bare 10 is a forgotten unit, and would let anything through
+    if _number(value, 1e18) < 1 << 20:  # a bare 10 is a forgotten unit, and would let anything through
         raise ValueError
     return int(_number(value, 1e18))
 

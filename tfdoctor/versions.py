@@ -1,10 +1,12 @@
 """Dotted versions of drivers, CUDA and cuDNN, which are not always valid package versions."""
 
+import functools
 import re
 
 Version = tuple[int, ...]
 
 
+@functools.lru_cache(1024)
 def numbers(text: str | None) -> Version:
     """The leading numbers: "2.16.1+nv24.08" gives (2, 16, 1), and text without any gives ()."""
     found = re.match(r"\d{1,12}(\.\d{1,12})*", text or "", re.ASCII)

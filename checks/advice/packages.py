@@ -1,5 +1,6 @@
 """Changes to packages, through the environment's own installer."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -8,10 +9,12 @@ from tfdoctor.plugin import ByHand, InstallPackages, Package, Remedy, Snapshot, 
 from ..common import package
 
 
+@functools.lru_cache(1024)
 def name_of(requirement: str) -> str:
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0]).lower()
 
 
+@functools.lru_cache(1024)
 def satisfies(version: str, requirement: str) -> bool:
     """True also where either cannot be read: that is no evidence of a clash."""
     from packaging.specifiers import InvalidSpecifier, SpecifierSet  # slow to import
@@ -23,6 +26,7 @@ def satisfies(version: str, requirement: str) -> bool:
         return True
 
 
+@functools.lru_cache(1024)
 def limits(requirement: str) -> str:
     """ "numpy (>=1.2, <2); python_version < '3.12'" gives ">=1.2,<2"."""
     return re.sub(r"^[\w.-]+(\[.*\])?|[()\s]", "", requirement.partition(";")[0].strip())

@@ -1,12 +1,11 @@
 """The command line: parse, call, print."""
 
-import contextlib
 import gc
 import os
 import signal
 import sys
 
-from tfdoctor.errors import InputError
+from tfdoctor.errors import InputError, Terminated
 from tfdoctor.report.page import printable
 
 USAGE_ERROR, COULD_NOT_TELL, INTERRUPTED = 2, 3, 130
@@ -19,13 +18,15 @@ def main() -> None:
     # As exceptions, these unwind through the runner, which kills its children.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+            signal.signal(getattr(signal, name), _terminate)
     try:
         from tfdoctor.cli.app import build_app
 
         build_app(sys.argv[1:])(prog_name="tfdoctor")
     except InputError as error:
         _stop(str(error), USAGE_ERROR)
+    except Terminated as signalled:
+        sys.exit(128 + signalled.args[0])
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:
@@ -39,7 +40,12 @@ def main() -> None:
         gc.freeze()  # which spares the collection at exit
 
 
+def _terminate(number: int, _: object) -> None:
+    raise Terminated(number)
+
+
 def _stop(message: str, code: int) -> None:
-    with contextlib.suppress(OSError):
-        print(f"tfdoctor: {printable(message)}", file=sys.stderr)
+    from tfdoctor.cli.output import say
+
+    say(f"tfdoctor: {printable(message)}")
     sys.exit(code)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tfdoctor.cli import output
 from tfdoctor.cli.scripts import check_script_destination, save_script
 from tfdoctor.diagnosis import Diagnosis, Status
+from tfdoctor.errors import Terminated
 from tfdoctor.examine import examine
 from tfdoctor.probes.files import WINDOWS
 from tfdoctor.probes.interpreter import Target
@@ -81,7 +82,7 @@ class Fixer:
         except StepFailed as failure:
             _say(f"Stopped: {failure}.", "bold red")
             return 1
-        except (KeyboardInterrupt, SystemExit):
+        except (KeyboardInterrupt, Terminated):
             _say("Interrupted.", "bold red")
             raise
         finally:

@@ -11,6 +11,7 @@ from tfdoctor.fleet.folder import read_folder
 from tfdoctor.fleet.ray import ask_ray
 from tfdoctor.fleet.slurm import ask_slurm
 from tfdoctor.fleet.summary import summarise
+from tfdoctor.gate import check_requirements
 from tfdoctor.registry import load_registry
 from tfdoctor.report.fleet import fleet_document, render_fleet
 from tfdoctor.report.page import printable
@@ -41,6 +42,8 @@ def fleet(
     format = options.chosen_format(format, json)
     if slurm + ray + (place is not None and not ray) != 1:
         raise InputError("give one of --slurm, --ray [ADDRESS] and a folder of reports")
+    if not (slurm or ray) and (deep or python):
+        raise InputError("--deep and --python say how a node is examined, and saved reports have been already")
     if exclude and format is not options.Format.TEXT:
         raise InputError("--exclude goes with neither --json nor --format")
     needs = {
@@ -50,9 +53,9 @@ def fleet(
         "min_tflops": min_tflops,
     }
     settings = load_settings(**needs, deep=deep, skip=skip, ignore=ignore, timeout=timeout)
-    registry = load_registry()
-    Selection(skip=settings.skip, ignore=settings.ignore).validate(registry)
     with output.live_progress() as progress:
+        registry = load_registry()
+        Selection(skip=settings.skip, ignore=settings.ignore).validate(registry)
         progress("Gathering each node's diagnosis")
         answers = _ask_cluster(slurm, place, python, settings) if slurm or ray else read_folder(place or "")
         summary = summarise(answers, registry, settings)
@@ -68,7 +71,6 @@ def fleet(
 
 
 def _ask_cluster(slurm: bool, address: str | None, python: str | None, settings: Settings) -> Answers:
-    if settings.min_tflops and not settings.deep:
-        raise InputError("--min-tflops needs --deep, which runs the benchmark")
+    check_requirements(settings)
     request, patience = node.request_for(python, settings), node.patience(settings)
     return ask_slurm(request, patience) if slurm else ask_ray(address or "auto", request, patience)

@@ -65,10 +65,17 @@ def write_json(document: Any) -> None:
 
 def say(text: str) -> None:
     """On standard error, which must not fail the run if it is closed."""
-    with contextlib.suppress(OSError):
+    try:
         if sys.stderr:
             sys.stderr.write(_encodable(text, sys.stderr) + "\n")  # in one write, as many ranks may share the log
             sys.stderr.flush()
+    except OSError:
+        sys.stderr = None  # or Python fails again as it exits
+
+
+def plugins_aside() -> contextlib.AbstractContextManager[object]:
+    """What a plugin prints must not end up in a document, or in a job's output."""
+    return contextlib.redirect_stdout(sys.stderr)
 
 
 def show(page: Page) -> None:
@@ -116,11 +123,13 @@ def write_for_a_collector(
 @contextlib.contextmanager
 def live_progress() -> Iterator[Callable[[str], None]]:
     if not (sys.stderr and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
-        yield lambda _: None
+        with plugins_aside():
+            yield lambda _: None
         return
     from rich.console import Console
     from rich.text import Text
 
     console = Console(stderr=True)
-    with console.status("Starting", spinner="dots" if console.encoding.startswith("utf") else "line") as status:
+    spinner = "dots" if console.encoding.startswith("utf") else "line"
+    with console.status("Starting", spinner=spinner) as status, plugins_aside():
         yield lambda activity: status.update(Text(activity))

@@ -53,6 +53,8 @@ def preflight(
     format = options.chosen_format(format, json)
     if command and format is not options.Format.TEXT:
         raise InputError("standard output belongs to the command, so --json and --format go only without one")
+    if not command and sys.argv[-1] == "--":
+        raise InputError("there is no command after --")
     if command and not which(command[0]):
         raise InputError(f"{command[0]!r} is no command that can be run")
     needs = {
@@ -65,7 +67,14 @@ def preflight(
         **needs, deep=deep, allow_unknown=allow_unknown, report=report, skip=skip, ignore=ignore, timeout=timeout
     )
     own = command_target(command, os.environ) if command and python is None else None
-    diagnosis = gate.inspect(own or find_target(python), settings)
+    try:
+        with output.plugins_aside():
+            diagnosis = gate.inspect(own or find_target(python), settings)
+    except Exception as error:
+        if isinstance(error, InputError) or not (command and settings.allow_unknown):
+            raise
+        output.say(printable(f"tfdoctor: could not tell ({type(error).__name__}: {error}), and goes on"))
+        _become(command)
     fix = output.fix_command(*options.subject_arguments(own.executable if own else python, None, None))
     if format is not options.Format.TEXT:
         output.show_diagnosis(diagnosis, format, False, fix)
@@ -73,7 +82,8 @@ def preflight(
         from tfdoctor.report.terminal import render_refusal
 
         refusal = render_refusal(diagnosis, output.width(), fix).plain()
-        output.say((refusal + printable(gate.save_refusal(diagnosis, settings))).rstrip())
+        with output.plugins_aside():
+            output.say((refusal + printable(gate.save_refusal(diagnosis, settings))).rstrip())
         raise typer.Exit(diagnosis.exit_code())
     output.say(printable(_go_ahead(diagnosis, settings.deep)))
     if command:

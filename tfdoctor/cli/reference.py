@@ -32,7 +32,8 @@ def explain(
     json: options.Json = False,
 ) -> None:
     """Say what a finding means, how to confirm it, the fix, and the wrong fixes to avoid."""
-    pages = explanations(load_registry().explanations)
+    with output.plugins_aside():
+        pages = explanations(load_registry().explanations)
     if id is None and json:
         output.write_json({"findings": encode(list(pages.values()))})
         return
@@ -54,7 +55,8 @@ def explain(
 
 def checks(json: options.Json = False, verbose: options.Verbose = False) -> None:
     """List the checks, and with -v the ids of their findings."""
-    registry = load_registry()
+    with output.plugins_aside():
+        registry = load_registry()
     if json:
         rows = [
             {"name": each.name, "description": each.description, "quick": not each.stages, "ids": list(each.ids)}

@@ -42,13 +42,14 @@ def report(
         snapshot = examine(
             target, selection, timeout=seconds, compare=target.environment is not None, progress=progress
         ).snapshot
-    diagnosis = rejudge(snapshot, load_registry())
+        diagnosis = rejudge(snapshot, load_registry())
     _save(diagnosis, destination, no_redact)
     raise typer.Exit(diagnosis.exit_code())
 
 
 def _save(diagnosis: Diagnosis, destination: str | None, no_redact: bool) -> None:
-    shared = diagnosis if no_redact else redact(diagnosis, load_registry())
+    with output.plugins_aside():
+        shared = diagnosis if no_redact else redact(diagnosis, load_registry())
     if destination is None or destination == "-":
         output.write(to_markdown(shared))
         return
@@ -73,7 +74,8 @@ def show(
     format = options.chosen_format(format, json)
     if (script is not None) + (destination is not None) + (format is not options.Format.TEXT) > 1:
         raise InputError("give only one of -o, --script, --json and --format")
-    diagnosis = rejudge(read_report(path), load_registry(), names(ignore))
+    with output.plugins_aside():
+        diagnosis = rejudge(read_report(path), load_registry(), names(ignore))
     if script is not None:
         check_script_destination(script)
         if save_script(script_for_reporter(diagnosis), script):
@@ -96,8 +98,8 @@ def diff(
     json: options.Json = False,
 ) -> None:
     """Compare two reports, the differences that matter first. Exit code 1 means that they differ."""
-    registry = load_registry()
-    one, other = (rejudge(read_report(path), registry) for path in (good, bad))
+    with output.plugins_aside():
+        one, other = (rejudge(read_report(path), load_registry()) for path in (good, bad))
     found, new = comparison.differences(one, other), comparison.new_findings(one, other)
     if json:
         verdicts = {"good": encode(one.verdict), "bad": encode(other.verdict)}

@@ -1,12 +1,12 @@
 """Saved reports, one for each node."""
 
 import os
-from collections.abc import Iterator
 
 from tfdoctor.errors import InputError
 from tfdoctor.fleet import Answers
 from tfdoctor.report.formats import RENDERERS
 from tfdoctor.report.stored import read_report
+from tfdoctor.snapshot import Snapshot
 
 
 def read_folder(folder: str) -> Answers:
@@ -15,21 +15,34 @@ def read_folder(folder: str) -> Answers:
         entries = sorted(name for name in os.listdir(folder) if not name.startswith("."))
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}") from None
-    answers: Answers = {}
+    files: dict[str, list[str]] = {}
     for entry in entries:
-        paths = list(_reports(os.path.join(folder, entry)))
-        for path in paths:
-            relative = os.path.relpath(path, folder)
-            name = entry if len(paths) == 1 and relative != entry else os.path.splitext(relative)[0]
-            try:
-                answers[relative if name in answers else name] = read_report(path)
-            except InputError as error:
-                answers[relative if name in answers else name] = str(error).removeprefix(f"{path}: ")
-    if not answers:
+        path = os.path.join(folder, entry)
+        if not os.path.isdir(path):
+            if _is_named_as_report(entry):
+                files.setdefault(os.path.splitext(entry)[0], []).append(path)
+            continue
+        below = [
+            os.path.join(home, name) for home, _, names in os.walk(path) for name in names if _is_named_as_report(name)
+        ]
+        stems = {each: os.path.splitext(os.path.relpath(each, folder))[0] for each in below}
+        for each, stem in stems.items():
+            files.setdefault(entry if len(set(stems.values())) == 1 else stem, []).append(each)
+        if not below:
+            files.setdefault(entry, [])
+    answers = {node: _newest(paths) for node, paths in files.items() if node.lower() not in ("readme", "index")}
+    if not any(files[node] for node in answers):
         raise InputError(f"{folder} holds no .json, .md or .html report")
     return answers
 
 
-def _reports(entry: str) -> Iterator[str]:
-    below = (os.path.join(home, name) for home, _, names in os.walk(entry) for name in sorted(names))
-    return (path for path in (entry, *below) if os.path.splitext(path)[1].lower() in RENDERERS and os.path.isfile(path))
+def _is_named_as_report(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in RENDERERS
+
+
+def _newest(paths: list[str]) -> Snapshot | str:
+    path = max(filter(os.path.isfile, paths), key=os.path.getmtime, default=None)
+    try:
+        return read_report(path) if path else "it has left no report"
+    except InputError as error:
+        return str(error).removeprefix(f"{path}: ")

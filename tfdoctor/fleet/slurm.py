@@ -1,6 +1,7 @@
 """One diagnosis on each node of the current allocation, through srun."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tfdoctor.errors import InputError
 from tfdoctor.fleet import Answers
 from tfdoctor.fleet.node import END, MARK, read_answer
+from tfdoctor.versions import numbers
 
 PARALLEL_RETRIES = 32
 # The job's own layout would give our one task only a share of each node's GPUs.
@@ -27,8 +29,8 @@ def ask_slurm(request: str, patience: float) -> Answers:
     nodes = _allocation()
     answers, timed_out = _step(nodes, request, patience, whole=True)
     silent = [node for node in nodes if isinstance(answers[node], str)]
-    if len(silent) > 1 and not timed_out:
-        # One node that cannot launch its task makes Slurm abort the step on all of them.
+    if len(silent) > 1 and (not timed_out or silent == nodes):
+        # One node that cannot launch its task can abort the step, or hold it up, on all of them.
         with ThreadPoolExecutor(PARALLEL_RETRIES) as pool:
             for more, _ in pool.map(lambda node: _step([node], request, patience, whole=False), silent):
                 answers.update(more)
@@ -55,7 +57,7 @@ def _step(nodes: Sequence[str], request: str, patience: float, whole: bool) -> t
     environment = {name: value for name, value in os.environ.items() if not name.startswith(_LAYOUT)}
     with subprocess.Popen(
         ["srun", *layout, *options, sys.executable, "-m", "tfdoctor.fleet.node", request],
-        env={**environment, "SLURM_OVERLAP": "1"},  # a variable, as older releases reject the option
+        env={**environment, **_all_gpus(whole), "SLURM_OVERLAP": "1"},  # a variable, as old releases lack the option
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -82,6 +84,20 @@ def _step(nodes: Sequence[str], request: str, patience: float, whole: bool) -> t
     return {
         node: read_answer("".join(got)) if got[-1:] == [END] else reason(node) for node, got in parts.items()
     }, timed_out
+
+
+def _all_gpus(whole: bool) -> dict[str, str]:
+    """The job's request for GPUs, restated for one task on a node."""
+
+    def scaled(asked: str, times: int, divisor: int = 1) -> str:
+        return re.sub(r"\d+(?=,|$)", lambda count: str(max(1, int(count[0]) * times // divisor)), asked)
+
+    if per_task := os.environ.get("SLURM_GPUS_PER_TASK"):
+        tasks = min(map(int, re.findall(r"(?:^|,)(\d+)", os.environ.get("SLURM_TASKS_PER_NODE", ""))), default=1)
+        return {"SLURM_GPUS_PER_NODE": scaled(per_task, tasks)}
+    if (in_all := os.environ.get("SLURM_GPUS")) and not whole:
+        return {"SLURM_GPUS": scaled(in_all, 1, (numbers(os.environ.get("SLURM_JOB_NUM_NODES")) or (1,))[0])}
+    return {}
 
 
 def _end(srun: "subprocess.Popen[bytes]") -> None:

@@ -54,14 +54,13 @@ class Fleet:
 
 
 def summarise(answers: Answers, registry: Registry, settings: Settings) -> Fleet:
-    asks = settings.gpus or settings.min_free_memory or settings.min_capability or settings.min_tflops
     diagnoses, silent = {}, {}
     members = defaultdict(list)
     for node in _in_order(answers):
         if isinstance(answer := answers[node], str):
             silent[node] = answer
             continue
-        snapshot = replace(answer, requirements=requirements_of(settings)) if asks else answer
+        snapshot = replace(answer, requirements=requirements_of(settings, answer.requirements))
         verdict = (diagnosis := rejudge(snapshot, registry, settings.ignore, settings.skip)).verdict
         diagnoses[node] = diagnosis
         members[verdict.status, verdict.cause].append(node)

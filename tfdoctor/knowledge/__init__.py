@@ -57,6 +57,7 @@ def table(name: str) -> dict[str, Any]:
         return tomllib.load(file)
 
 
+@functools.lru_cache(64)
 def release(version: str) -> Release:
     """The row for a TensorFlow version. One newer than the table gets the last row."""
     rows = table("releases")["release"]

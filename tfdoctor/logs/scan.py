@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from tfdoctor import knowledge
 from tfdoctor.errors import InputError
-from tfdoctor.logs.phrases import HOLES, compile_phrase, squeeze, words_in
+from tfdoctor.logs.phrases import HOLES, Words, compile_phrase, squeeze
 from tfdoctor.prediction import MINIMUM_FREE_BYTES
 from tfdoctor.record import record
 
@@ -24,9 +24,9 @@ PREALLOCATED_SHARE = 0.85
 _MARKUP = re.compile(rb"\x1b\[[\d;?]{0,20}[a-zA-Z]")
 _ENTITY = re.compile(rb"&(?:quot|gt|nbsp|#39|#x27);")
 _SPELT_OUT_ESCAPES = (rb"\u001b[", rb"\x1b[", b"^[[")  # as a notebook's file or a pager has them
-_DEVICE = rb"/job:[\w:/]{1,50}?(XLA)?([CG]PU|[cg]pu):(\d{1,2}?)(?=\d{4}-\d\d|\D|$)"
+_DEVICE = rb"/job:\w{1,40}/replica:\d{1,6}/task:\d{1,6}/(?:device:)?(XLA)?([CG]PU|[cg]pu):(\d{1,2}?)(?=\d{4}-\d\d|\D|$)"
 _PLACED = (
-    re.compile(rb"Executingop(\w{1,60}?)indevice" + _DEVICE),
+    re.compile(rb"Executingop(\w{1,60})indevice" + _DEVICE),
     re.compile(rb"\((\w{1,60})\):?" + _DEVICE),
 )
 _PLACED_UNTYPED = re.compile(rb"(?m)(?:^|\] )([\w/]{1,80}): " + _DEVICE)  # before 0.12
@@ -81,7 +81,7 @@ def scan(file: BinaryIO) -> Scan:
 class _Window:
     def __init__(self, text: bytes, first_line: int) -> None:
         self.text, self.squeezed, self._first_line = text, squeeze(text), first_line
-        self.words = words_in(self.squeezed)
+        self.words = Words(self.squeezed)
 
     def line_of_squeezed(self, match: re.Match[bytes]) -> Line:
         def place(count: int) -> int:

@@ -8,6 +8,7 @@ import stat
 from collections.abc import Mapping
 
 from tfdoctor.facts import Undetermined
+from tfdoctor.probes.elf import ElfError, read_elf
 from tfdoctor.probes.files import list_folder, read_text
 from tfdoctor.snapshot.host import DeviceNode, Kernel, Machine, PciDevice
 from tfdoctor.versions import numbers
@@ -42,7 +43,7 @@ def probe_machine(environment: Mapping[str, str]) -> Machine:
         wsl=_wsl(release, environment),
         tegra=os.path.exists("/etc/nv_tegra_release"),
         has_avx="avx" in flags[1].split() if flags else None,
-        has_slurm=on_path("sbatch"),
+        has_slurm=_has_slurm(environment),
         home=home,
         real_home=os.path.realpath(home) if home else "",
         user=_user(environment),
@@ -67,6 +68,18 @@ def _user(environment: Mapping[str, str]) -> str:
         return pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:
         return ""
+
+
+def _has_slurm(environment: Mapping[str, str]) -> bool:
+    """A distribution's package that was never given a configuration belongs to no cluster."""
+    sbatch = shutil.which("sbatch", path=environment.get("PATH"))
+    named = environment.keys() & {"SLURM_CONF", "SLURM_CONF_SERVER"}
+    if not sbatch or named or any(map(os.path.exists, ("/etc/slurm/slurm.conf", "/run/slurm/conf"))):
+        return bool(sbatch)
+    with contextlib.suppress(OSError, ElfError):  # a site's wrapper may keep the configuration anywhere
+        packaged = os.path.realpath(sbatch) == "/usr/bin/sbatch" and os.path.isdir("/etc/slurm")
+        return not (packaged and any(name.startswith("libslurm") for name in read_elf(sbatch).needed))
+    return True
 
 
 def _wsl(release: str, environment: Mapping[str, str]) -> int | None:

@@ -1,5 +1,6 @@
 """A live process, a Jupyter kernel or the calling Python, as an interpreter with the environment that it really has."""
 
+import itertools
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from tfdoctor.probes.files import WINDOWS, list_folder, read_bytes, read_text
 from tfdoctor.probes.interpreter import VARIABLES, Target
 from tfdoctor.probes.reach import which
 
+MAX_WRAPPERS = 5
 _PYTHON = re.compile(r"python[\d.]*[a-z]?(\.exe)?", re.IGNORECASE)
 _JUPYTER_SERVER = re.compile(r"jupyter(-lab|-notebook|-server|hub-singleuser|lab)(\.exe|-script\.py)?")
 
@@ -58,9 +60,22 @@ def process_target(pid: int) -> Target:
 
 
 def command_target(command: Sequence[str], environment: Mapping[str, str]) -> Target | None:
-    """The Python that a command starts, if that is what it starts."""
-    python = _PYTHON.fullmatch(os.path.basename(command[0])) and which(command[0])
-    return _as_started(Target(os.path.abspath(python), "the job's own", environment), command[1:]) if python else None
+    """The Python that a command starts: itself, through `env`, or by a script's first line."""
+    words, variables = list(command), dict(environment)
+    for _ in range(MAX_WRAPPERS):
+        program = which(words[0], variables.get("PATH", os.defpath)) if words else None
+        if program is None:
+            break
+        if _PYTHON.fullmatch(os.path.basename(program)):
+            return _as_started(Target(os.path.abspath(program), "the job's own", variables), words[1:])
+        if os.path.basename(program) == "env":
+            settings = list(itertools.takewhile(re.compile(r"\w+=").match, words[1:]))
+            variables.update(each.partition("=")[::2] for each in settings)
+            words = words[1 + len(settings) :]
+        else:
+            first_line = read_text(program, 512).partition("\n")[0]
+            words = [*first_line[2:].split(), program, *words[1:]] if first_line.startswith("#!") else []
+    return None
 
 
 def _as_started(target: Target, arguments: Sequence[str]) -> Target:

@@ -25,12 +25,13 @@ _IMPERSONAL = {
 }
 _SHARED_HOME = re.compile(r"/(usr|lib\w*|s?bin|etc|dev|proc|sys|run)(/.*)?|/(opt|tmp|var|var/\w+|home|mnt|srv)?")
 _A_HOME = re.compile(
-    r"(?P<parent>[\\/]+Users[\\/]+|(?i:[a-z]:[\\/]+users[\\/]+))(?P<name>(?:[^\\/:;\"\n$=]|\\ ){1,40}(?=[\\/;\"]|$)|[\w.@-]+)"
+    r"(?P<parent>[\\/]+Users[\\/]+|(?i:[a-z]:[\\/]+users[\\/]+))"
+    r"(?P<name>(?:[^\\/:;\"\n$=]|\\ ){1,40}(?=[\\/;\"]|$)|[\w.@-]+)"
     r"|(?P<unix_parent>(?:/(?:homes?\d*|users))+/)(?P<unix_name>(?:[A-Z]+/(?=[a-z.]+(?:/|$)))?[\w.@-]+)"
 )
 # No person's name is looked for in these.
 _STANDARD = (
-    r"/lib/python[\d.]+|-packages[\\/][^\s:;\"']*|\blib[\w+-]+\.so[\d.]*|redacted-[a-z]+"
+    r"/(?:lib|bin)/python[\d.]+|^nvidia-[\w-]+|-packages[\\/][^\s:;\"']*|\blib[\w+-]+\.so[\d.]*|redacted-[a-z]+"
     r"|(?<![\w.-])/(?:usr/(?:lib|s?bin|share|include|local/cuda)|lib|dev|proc|sys)[^\s:;\"']*"
 )
 

@@ -1,6 +1,7 @@
 """Reads a saved report in any of its formats. Only the snapshot is taken, and only as data."""
 
 import base64
+import contextlib
 import json
 import re
 import sys
@@ -34,7 +35,7 @@ def read_report(path: str) -> Snapshot:
 def parse_report(data: bytes) -> Snapshot:
     if len(data) > MAX_REPORT_BYTES:
         raise InputError(_TOO_LARGE)
-    document = _document(re.sub(r"\x1b\[[\d;]*m|\0", "", decode_text(data)).strip())
+    document = _document(decode_text(data).strip())
     if not isinstance(document, dict) or "schema_version" not in document or "snapshot" not in document:
         raise InputError("this is not a report of tfdoctor's")
     version = document["schema_version"]
@@ -49,9 +50,11 @@ def _document(text: str) -> Any:
     """The report may stand in a mail or in a reply, with text around it."""
     if not text:
         raise InputError("the file is empty")
-    text = re.sub(r"(?m)^(?:> ?)+", "", text)
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)
+    text = re.sub(r"\n(?:> ?)+", "\n", "\n" + re.sub(r"\x1b\[[\d;]*m", "", text.replace("\0", ""))).strip()
     opening = re.search(r'\{\s*"(?:schema_version|benchmark|snapshot)"', text)
-    packed = re.findall(rf"(?m)^ *{MARKDOWN_FENCE}\s([^`]*)```", text)
+    packed = re.findall(rf"{MARKDOWN_FENCE}\r?\n([^`]*)```", text)
     try:
         if packed:
             return json.loads(unpack(packed[-1]))
