@@ -151,9 +151,10 @@ def on_a_terminal(patient, *arguments, **variables):
 def test_a_terminal_gets_progress_and_colour_unless_no_color_is_set(gpu_patient):
     arguments = ("--python", gpu_patient.python, "--quick")
     text = on_a_terminal(gpu_patient, *arguments)
-    assert "Asking the driver" in text
     assert "\x1b[32m✓" in text
     assert "\x1b[32m" not in on_a_terminal(gpu_patient, *arguments, NO_COLOR="1")
+    gpu_patient.conf.write_text("hang=1\n")
+    assert "Asking the driver" in on_a_terminal(gpu_patient, *arguments, "--timeout", "4")
 
 
 def test_an_ascii_terminal(gpu_patient):

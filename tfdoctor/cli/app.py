@@ -11,6 +11,7 @@ import typer
 
 from tfdoctor import __version__
 from tfdoctor.cli import options, output
+from tfdoctor.cli.progress import live_progress
 from tfdoctor.errors import InputError
 from tfdoctor.settings import load_settings, names
 from tfdoctor.severity import Severity
@@ -81,7 +82,7 @@ def diagnose(
     settings = load_settings(skip=skip, ignore=ignore, timeout=timeout)
     selection = Selection(quick, names(only), settings.skip, settings.ignore)
     target = find_target(python, pid, kernel)
-    with output.live_progress() as progress:
+    with live_progress() as progress:
         compare = target.environment is not None
         diagnosis = examine(target, selection, timeout=settings.timeout, compare=compare, progress=progress)
     output.show_diagnosis(
@@ -120,7 +121,7 @@ def bench(
     format = options.chosen_format(format, json)
     settings = load_settings(ignore=ignore, timeout=timeout)
     selection = Selection(only=BENCH_CHECKS, ignore=settings.ignore)
-    with output.live_progress() as progress:
+    with live_progress() as progress:
         diagnosis = examine(
             find_target(python), selection, timeout=settings.timeout, cpu_fallback=True, progress=progress
         )

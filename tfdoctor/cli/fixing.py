@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tfdoctor.cli import output
+from tfdoctor.cli.progress import live_progress
 from tfdoctor.cli.scripts import check_script_destination, save_script
 from tfdoctor.diagnosis import Diagnosis, Status
 from tfdoctor.errors import Terminated
@@ -108,7 +109,7 @@ class Fixer:
         raise AssertionError("the last round is always stuck or done")
 
     def _plan(self) -> tuple[Diagnosis, Plan]:
-        with output.live_progress() as progress:
+        with live_progress() as progress:
 
             def look(environment: Mapping[str, str], stand_ins: Mapping[str, str], with_tensorflow: bool) -> Diagnosis:
                 selection = Selection(quick=not with_tensorflow, ignore=self._ignore, stop_at_listing=True)

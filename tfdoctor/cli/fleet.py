@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tfdoctor.cli import options, output
+from tfdoctor.cli.progress import live_progress
 from tfdoctor.errors import InputError
 from tfdoctor.fleet import Answers, node
 from tfdoctor.fleet.folder import read_folder
@@ -53,7 +54,7 @@ def fleet(
         "min_tflops": min_tflops,
     }
     settings = load_settings(**needs, deep=deep, skip=skip, ignore=ignore, timeout=timeout)
-    with output.live_progress() as progress:
+    with live_progress() as progress:
         registry = load_registry()
         Selection(skip=settings.skip, ignore=settings.ignore).validate(registry)
         progress("Gathering each node's diagnosis")

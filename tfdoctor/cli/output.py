@@ -1,11 +1,11 @@
-"""Writes to the terminal. rich is imported only where there is one to draw on."""
+"""Writes to the terminal."""
 
 import contextlib
 import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfdoctor.cli.options import Format
@@ -80,20 +80,16 @@ def plugins_aside() -> contextlib.AbstractContextManager[object]:
 
 def show(page: Page) -> None:
     wants_colour = (sys.stdout and sys.stdout.isatty()) or os.environ.get("FORCE_COLOR")
-    if os.environ.get("NO_COLOR") or not wants_colour:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not wants_colour:
         write(page.plain())
-        return
-    from rich.console import Console
-    from rich.text import Text
+    elif os.name != "nt":
+        write(page.coloured())
+    else:  # whose older consoles take calls, not colour codes
+        from rich.console import Console
+        from rich.text import Text
 
-    console = Console(soft_wrap=True)
-    lines = [Text.assemble(*((_encodable(text, sys.stdout), style) for text, style in line)) for line in page.lines]
-    if console.legacy_windows:  # which takes calls, not colour codes
-        console.print(*lines, sep="\n")
-        return
-    with console.capture() as drawn:
-        console.print(*lines, sep="\n")
-    write(drawn.get())
+        lines = (Text.assemble(*((_encodable(text, sys.stdout), style) for text, style in line)) for line in page.lines)
+        Console(soft_wrap=True).print(*lines, sep="\n")
 
 
 def show_diagnosis(
@@ -118,18 +114,3 @@ def write_for_a_collector(
     from tfdoctor.report.prometheus import to_prometheus
 
     write(to_junit(nodes, fail_on) if format is Format.JUNIT else to_prometheus(nodes))
-
-
-@contextlib.contextmanager
-def live_progress() -> Iterator[Callable[[str], None]]:
-    if not (sys.stderr and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
-        with plugins_aside():
-            yield lambda _: None
-        return
-    from rich.console import Console
-    from rich.text import Text
-
-    console = Console(stderr=True)
-    spinner = "dots" if console.encoding.startswith("utf") else "line"
-    with console.status("Starting", spinner=spinner) as status, plugins_aside():
-        yield lambda activity: status.update(Text(activity))

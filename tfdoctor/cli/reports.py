@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tfdoctor.cli import options, output
+from tfdoctor.cli.progress import live_progress
 from tfdoctor.cli.scripts import check_script_destination, save_script
 from tfdoctor.codec import encode
 from tfdoctor.diagnosis import Diagnosis, rejudge
@@ -38,7 +39,7 @@ def report(
     target, seconds = find_target(python, pid, kernel), load_settings(timeout=timeout).timeout
     # Only a stage is left out for good; whoever reads the report sees every check that the snapshot allows.
     selection = Selection(quick, skip=names(skip))
-    with output.live_progress() as progress:
+    with live_progress() as progress:
         snapshot = examine(
             target, selection, timeout=seconds, compare=target.environment is not None, progress=progress
         ).snapshot

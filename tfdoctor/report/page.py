@@ -4,8 +4,9 @@ import re
 import textwrap
 from dataclasses import dataclass, field
 
-Span = tuple[str, str]  # text, and a style of rich's
+Span = tuple[str, str]  # text, and its style
 
+_CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -42,3 +43,9 @@ class Page:
 
     def plain(self) -> str:
         return "".join("".join(text for text, _ in line) + "\n" for line in self.lines)
+
+    def coloured(self) -> str:
+        def paint(text: str, style: str) -> str:
+            return f"\x1b[{';'.join(_CODES[name] for name in style.split())}m{text}\x1b[0m" if style and text else text
+
+        return "".join("".join(paint(*span) for span in line) + "\n" for line in self.lines)
