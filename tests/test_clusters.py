@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+from test_docs import ROOT, blocks
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root and iproute2")
 
@@ -40,6 +41,7 @@ for node in n{1..4}; do slurmd -D -N $node >$node.log 2>&1 & last=$!; done
 until [[ $(sinfo -h -t idle -o %D) == 4 ]]; do sleep 0.3; done
 salloc -N4 --ntasks-per-node=2 --gpus-per-task=1 bash -c "
     $DOCTOR --slurm --gpus 2 --json >all.json"
+sbatch --wait --nodelist=n1,n3 --output=good.out job.sh; sbatch --wait --nodelist=n1,n2 --output=bad.out job.sh
 salloc -N4 --gpus=8 bash -c "kill -9 $last; $DOCTOR --slurm --gpus 2 --json >one-down.json"
 """
 RAY = """
@@ -77,10 +79,16 @@ def test_slurm_singles_out_the_bad_node_and_the_silent_one(gpu_patient):
     (home / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
     (home / "prolog").write_text(f"#!/bin/sh\necho export SIMGPU_CONF={home}/$SLURMD_NODENAME.conf\n")
     (home / "prolog").chmod(0o755)
+    (home / "job.sh").write_text(blocks(ROOT / "docs/preflight.md", "bash")[0])
+    (home / "train.py").write_text("print('trained')")
+    gpu_patient.variables.update(
+        VIRTUAL_ENV=str(gpu_patient.prefix), PATH=f"{gpu_patient.prefix}/bin:{gpu_patient.variables['PATH']}"
+    )
     run_cluster(gpu_patient, SLURM, SLURM_CONF=str(home / "slurm.conf"))
     found, summary = groups(home / "all.json")
     assert found == {"fabric-manager": ["n2"], None: ["n1", "n3", "n4"]}
     assert ([each["nodes"] for each in summary["odd"]], summary["exclude"]) == ([["n4"]], ["n2"])
+    assert [(home / name).read_text().count("trained") for name in ("good.out", "bad.out")] == [2, 0]
     found, summary = groups(home / "one-down.json")
     assert (found[None], list(summary["unanswered"]), summary["exclude"]) == (["n1", "n3"], ["n4"], ["n2", "n4"])
 

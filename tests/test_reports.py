@@ -65,7 +65,7 @@ def test_a_report_as_windows_saves_it(extension, encoding):
 
 
 def test_markdown_quoted_in_a_reply():
-    text = "".join(f"> {line}\n" for line in RENDERERS[".md"](diagnose(STOCK)).splitlines())
+    text = "".join(f"> {line} \n" for line in RENDERERS[".md"](diagnose(STOCK)).splitlines())
     assert parse_report(f"[bug] As asked:\n{text}\nThanks".encode()) == STOCK
 
 

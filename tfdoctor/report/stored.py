@@ -54,7 +54,7 @@ def _document(text: str) -> Any:
         return json.loads(text)
     text = re.sub(r"\n(?:> ?)+", "\n", "\n" + re.sub(r"\x1b\[[\d;]*m", "", text.replace("\0", ""))).strip()
     opening = re.search(r'\{\s*"(?:schema_version|benchmark|snapshot)"', text)
-    packed = re.findall(rf"{MARKDOWN_FENCE}\r?\n([^`]*)```", text)
+    packed = re.findall(rf"{MARKDOWN_FENCE}[ \t]*[\r\n]([^`]*)```", text)
     try:
         if packed:
             return json.loads(unpack(packed[-1]))
