@@ -8,11 +8,12 @@ import sys
 from dataclasses import replace
 
 import pytest
-from recorded import NAMES, load, plan_for, vary
+from recorded import NAMES, diagnose, load, plan_for, vary
 
 from tfdoctor.remedies import powershell
 from tfdoctor.remedies.journal import latest_record
 from tfdoctor.remedies.plan import Kind
+from tfdoctor.remedies.remote import script_for_reporter
 from tfdoctor.remedies.undo import undo
 from tfdoctor.remedies.windows_script import to_windows_script
 from tfdoctor.remedy import InstallPackages, Remedy
@@ -20,11 +21,13 @@ from tfdoctor.remedy import InstallPackages, Remedy
 pytestmark = pytest.mark.skipif(not shutil.which("pwsh"), reason="needs pwsh")
 
 
-def pwsh(tmp_path, script):
+def pwsh(tmp_path, script, **more):
     (tmp_path / "run.ps1").write_text(script, encoding="utf-8-sig")
     variables = {"XDG_STATE_HOME": str(tmp_path), "POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
     command = ["pwsh", "-NoProfile", "-File", "run.ps1"]
-    return subprocess.run(command, env={**os.environ, **variables}, cwd=tmp_path, capture_output=True, text=True)
+    return subprocess.run(
+        command, env={**os.environ, **variables, **more}, cwd=tmp_path, capture_output=True, text=True
+    )
 
 
 def test_every_script_and_command_parses(tmp_path):
@@ -70,3 +73,10 @@ def test_the_script_writes_the_hook_installs_and_can_be_undone(tmp_path):
     assert (site / "_tfdoctor_gpu.py").read_text() == plan.hook.source()
     assert [refusal for _, refusal in undo(latest_record({"XDG_STATE_HOME": str(tmp_path)}), {})] == [None] * 3
     assert list(site.iterdir()) == []
+
+
+def test_the_script_for_a_redacted_report_fills_in_the_reporters_name(tmp_path):
+    (tmp_path / "ann").mkdir()
+    snapshot = vary(load("windows-off-path"), interpreter__site_packages=f"{tmp_path}/redacted-user", redacted=True)
+    pwsh(tmp_path, script_for_reporter(diagnose(snapshot)), USERPROFILE="/Users/ann")
+    assert "cudart64_110.dll" in (tmp_path / "ann/_tfdoctor_gpu.py").read_text()

@@ -6,9 +6,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from recorded import FIXTURES
+from recorded import FIXTURES, diagnose
 
-pytestmark = pytest.mark.skipif(not os.environ.get("WHEELS"), reason="needs the Wine lab; see docs/platforms.md")
+from tfdoctor.report.stored import parse_report
+
+pytestmark = pytest.mark.skipif(not os.environ.get("WHEELS"), reason="needs the Wine lab; see docs/lab.md")
 
 DRIVE = Path(os.environ.get("GPULAB_CACHE", Path.home() / ".cache/gpulab"), "windows/prefix/drive_c")
 CUDA = DRIVE / "Program Files/NVIDIA GPU Computing Toolkit/CUDA/v11.2/bin"
@@ -47,6 +49,19 @@ def test_quick(version, host, cause, gpus):
 
 def test_the_full_run_agrees():
     assert verdict("2.10.1", "off-path") == {"status": "broken", "cause": "libs-not-on-loader-path", "gpus": 0}
+
+
+def test_a_report_from_windows_opens_here():
+    report = windows("2.10.1", "off-path", "-m", "tfdoctor", "report", "--quick").stdout
+    snapshot = parse_report(report)
+    assert (diagnose(snapshot).verdict.cause, snapshot.machine.home) == (
+        "libs-not-on-loader-path",
+        r"C:\Users\redacted-user",
+    )
+
+
+def test_the_preflight_passes_the_exit_code_on():
+    assert windows("2.10.1", "healthy", "-m", "tfdoctor", "preflight", "python", "-c", "exit(7)").returncode == 7
 
 
 def test_fix_and_undo():
