@@ -225,9 +225,9 @@ def _device_nodes(snapshot: Snapshot, kernel: Kernel, init: CudaInit) -> Finding
             "device-permissions", ERROR, "You are not allowed to open the GPU's device nodes.", evidence, remedy
         )
     if "/dev/dxg" not in nodes and not machine.tegra and not (gpus and "/dev/nvidiactl" in nodes):
-        remedy = drivers.as_root(
-            snapshot, "Create the device nodes", ("nvidia-modprobe", "-c=0"), ("nvidia-modprobe", "-u", "-c=0")
-        )
+        minors = (*range(len(or_none(snapshot.cards) or ()) or 1), 255)  # 255 is nvidiactl
+        create = [("nvidia-modprobe", f"-c={minor}") for minor in minors]
+        remedy = drivers.as_root(snapshot, "Create the device nodes", *create, ("nvidia-modprobe", "-u", "-c=0"))
         title = f"The kernel module is loaded, but {'/dev/nvidiactl' if gpus else '/dev/nvidia0'} does not exist."
         return Finding("device-nodes-missing", ERROR, title, [_answer(init)], remedy)
     if (

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tfdoctor.codec import decode
 from tfdoctor.diagnosis import judge
+from tfdoctor.discovery import load_registry
 from tfdoctor.facts import Unknown
-from tfdoctor.registry import load_registry
 from tfdoctor.remedies.commands import commands
 from tfdoctor.remedies.hook import current_hook
 from tfdoctor.remedies.plan import Plan, cures_for

@@ -13,10 +13,10 @@ from recorded import NAMES, diagnose, load, plan_for, vary
 from tfdoctor.remedies import powershell
 from tfdoctor.remedies.journal import latest_record
 from tfdoctor.remedies.plan import Kind
-from tfdoctor.remedies.remote import script_for_reporter
 from tfdoctor.remedies.undo import undo
 from tfdoctor.remedies.windows_script import to_windows_script
 from tfdoctor.remedy import InstallPackages, Remedy
+from tfdoctor.report.reporters_script import script_for_reporter
 
 pytestmark = pytest.mark.skipif(not shutil.which("pwsh"), reason="needs pwsh")
 

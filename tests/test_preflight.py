@@ -5,11 +5,15 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from recorded import diagnose, load, vary
 
 from tfdoctor.snapshot.execution import Requirements
+from tfdoctor.turns import turn_on_the_gpus
 
 STARTED = ("--", "echo", "started")
 
@@ -196,3 +200,24 @@ if not (child := os.fork()):
 sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 """
     assert subprocess.run([sys.executable, "-B", "-c", code], env=host.variables, timeout=100).returncode == 41
+
+
+def test_deep_ranks_take_turns_and_none_starts_before_all_have_had_theirs():
+    events, all_here = [], threading.Barrier(8)
+
+    def rank(_):
+        all_here.wait()
+        with turn_on_the_gpus(100):
+            events.append("begin")
+            time.sleep(0.2)
+            events.append("end")
+        events.append("job")
+
+    list(ThreadPoolExecutor(8).map(rank, range(8)))
+    assert events == ["begin", "end"] * 8 + ["job"] * 8
+
+
+def test_a_skipped_check_does_not_weaken_the_reports_redaction(host):
+    variables = {"USER": "annika", "CUDA_VISIBLE_DEVICES": "", "CUDA_HOME": "/scratch/annika"}
+    host.run("preflight", "--skip", "visibility", "--report", "r.json", **variables)
+    assert "annika" not in (host.home / "r.json").read_text()

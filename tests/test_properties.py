@@ -27,11 +27,11 @@ from tfdoctor.probes.loader import MANY_FOLDERS
 from tfdoctor.probes.pe import read_pe
 from tfdoctor.probes.profiles import probe_profiles
 from tfdoctor.probes.runner import Runner
-from tfdoctor.remedies.remote import script_for_reporter
 from tfdoctor.report.comparison import render_comparison
 from tfdoctor.report.formats import RENDERERS
 from tfdoctor.report.log import render_reading
 from tfdoctor.report.redact import redact
+from tfdoctor.report.reporters_script import script_for_reporter
 from tfdoctor.report.stored import parse_report
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.versions import dotted, numbers

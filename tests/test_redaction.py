@@ -5,10 +5,10 @@ from recorded import NAMES, REGISTRY, diagnose, load, vary, with_variables
 
 from tfdoctor import InputError
 from tfdoctor.codec import decode, encode
-from tfdoctor.remedies.remote import script_for_reporter
 from tfdoctor.report.document import to_document
 from tfdoctor.report.identifiers import Placeholders, hide_identifiers
 from tfdoctor.report.redact import redact
+from tfdoctor.report.reporters_script import script_for_reporter
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.host import GpuProcess
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tfdoctor.diagnosis import Diagnosis, judge
+from tfdoctor.discovery import load_registry
 from tfdoctor.errors import InputError
 from tfdoctor.facts import or_none
 from tfdoctor.prediction import driver_is_wedged, predicted_gpu_count
 from tfdoctor.probes.collect import Progress, collect
 from tfdoctor.probes.interpreter import Target, ask_interpreter, choose_target
 from tfdoctor.probes.runner import Runner
-from tfdoctor.registry import load_registry
 from tfdoctor.selection import Selection
 from tfdoctor.settings import DEFAULT_TIMEOUT
 from tfdoctor.snapshot import Snapshot

@@ -1,10 +1,5 @@
 """The pre-flight: whether a job may start on this host."""
 
-import contextlib
-import os
-import sys
-import time
-from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any
 
@@ -17,9 +12,8 @@ from tfdoctor.probes.interpreter import Target
 from tfdoctor.selection import Selection
 from tfdoctor.settings import Settings
 from tfdoctor.snapshot.execution import Requirements
+from tfdoctor.turns import turn_on_the_gpus
 
-# Every process on the node can open this folder, so a lock on it needs no file of ours.
-LOCKED_FOLDER = "/dev"
 DEADLINES_TO_WAIT = 30
 
 
@@ -52,29 +46,12 @@ def inspect(target: Target, settings: Settings) -> Diagnosis:
     first = look(quick=True)
     if not settings.deep or first.verdict.status is Status.BROKEN:
         return first
-    with _one_rank_at_a_time(DEADLINES_TO_WAIT * settings.timeout):
-        latest = look(quick=True)
-        return latest if ranks_hold_gpus(latest.snapshot) else look(quick=False)
-
-
-@contextlib.contextmanager
-def _one_rank_at_a_time(patience: float) -> Iterator[None]:
-    """Side by side, ranks would time each other, and each take memory for a context on every GPU."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            with contextlib.suppress(OSError):  # without the lock, the ranks only disturb each other's figures
-                descriptor = os.open(LOCKED_FOLDER, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                deadline = time.monotonic() + patience
-                while time.monotonic() < deadline:
-                    with contextlib.suppress(BlockingIOError):
-                        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a fork may hold the descriptor too
-                        break
-                    time.sleep(0.1)
-        yield
+    with turn_on_the_gpus(DEADLINES_TO_WAIT * settings.timeout):
+        deep = look(quick=False)
+    if deep.verdict.status is Status.READY:
+        return deep
+    latest = look(quick=True)  # an earlier rank's job may have taken the GPU meanwhile
+    return latest if ranks_hold_gpus(latest.snapshot) else deep
 
 
 def may_start(diagnosis: Diagnosis, settings: Settings) -> bool:
@@ -86,7 +63,7 @@ def save_refusal(diagnosis: Diagnosis, settings: Settings) -> str:
     """Saves the report if one was asked for, and says so. Failing at that must not hide the refusal."""
     if not settings.report:
         return ""
-    from tfdoctor.registry import load_registry
+    from tfdoctor.discovery import load_registry
     from tfdoctor.report.formats import save
     from tfdoctor.report.redact import redact
 

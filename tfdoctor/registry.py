@@ -1,24 +1,17 @@
-"""Checks, and how they are found. The built-in ones come through the same entry point as anyone's."""
+"""What a plugin is made of: checks and probes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import field
-from importlib import import_module
-from operator import attrgetter
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from tfdoctor.explanation import Explanation
 from tfdoctor.facts import known
 from tfdoctor.finding import Finding, Summary
-from tfdoctor.probes.entry_points import entry_points
 from tfdoctor.record import record
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.execution import Stage
 from tfdoctor.snapshot.host import ProgramRun
 
-ENTRY_POINT_GROUP = "tfdoctor.checks"
-BUILT_IN = "tfdoctor_checks:CHECKS"
-
-T = TypeVar("T")
 Output = Iterator[Finding | Summary]
 Judge = Callable[[Snapshot], Iterable[Finding | Summary] | None]
 
@@ -90,37 +83,3 @@ def check(
 def probe(name: str) -> Callable[[Callable[[Host], object]], Probe]:
     """Make a probe of a function from a `Host` to JSON values, which go into the snapshot."""
     return lambda collect: Probe(name, collect)
-
-
-def load_registry() -> Registry:
-    parts: dict[tuple[type, str], Any] = {}
-    failures = {}
-    points = sorted((value != BUILT_IN, name, value) for (_, name), value in entry_points(ENTRY_POINT_GROUP).items())
-    for _, name, value in points:
-        module, _colon, attribute = value.partition(":")
-        try:
-            parts = _with_parts(
-                parts, attrgetter(attribute)(import_module(module)) if attribute else import_module(module)
-            )
-        except (Exception, SystemExit) as error:
-            failures[name] = f"the plugin {value} did not load: {type(error).__name__}: {error}"
-    if not any(value == BUILT_IN for _, _, value in points):
-        failures["builtin"] = "tfdoctor's own checks are not registered; install it with pip"
-
-    def every(kind: type[T]) -> tuple[T, ...]:
-        return tuple(each for each in parts.values() if isinstance(each, kind))
-
-    checks = sorted(every(Check), key=lambda each: Stage.MATMUL in each.stages)  # the benchmark after any plugin
-    return Registry(tuple(checks), failures, every(Probe), every(Explanation))
-
-
-def _with_parts(parts: Mapping[tuple[type, str], Any], loaded: Any) -> dict[tuple[type, str], Any]:
-    """A plugin is taken whole or not at all."""
-    merged = dict(parts)
-    for each in loaded if isinstance(loaded, list | tuple) else [loaded]:
-        if not isinstance(each, Check | Probe | Explanation):
-            raise TypeError("it is neither a check, a probe or an explanation, nor a list of those")
-        name = each.id if isinstance(each, Explanation) else each.name
-        if merged.setdefault((type(each), name), each) is not each:
-            raise ValueError(f"there already is a {type(each).__name__.lower()} called {name!r}")
-    return merged

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from tfdoctor.errors import InputError, Terminated
-from tfdoctor.report.page import printable
+from tfdoctor.text import printable
 
 USAGE_ERROR, COULD_NOT_TELL, INTERRUPTED = 2, 3, 130
 

@@ -9,11 +9,11 @@ from tfdoctor.cli import output
 from tfdoctor.cli.progress import live_progress
 from tfdoctor.cli.scripts import check_script_destination, save_script
 from tfdoctor.diagnosis import Diagnosis, Status
+from tfdoctor.discovery import load_registry
 from tfdoctor.errors import Terminated
 from tfdoctor.examine import examine
 from tfdoctor.probes.files import WINDOWS
 from tfdoctor.probes.interpreter import Target
-from tfdoctor.registry import load_registry
 from tfdoctor.remedies import undo
 from tfdoctor.remedies.apply import carry_out
 from tfdoctor.remedies.journal import Record, latest_record
@@ -23,9 +23,10 @@ from tfdoctor.remedies.script import to_script
 from tfdoctor.remedies.windows_script import to_windows_script
 from tfdoctor.remedies.writes import StepFailed
 from tfdoctor.report import terminal
-from tfdoctor.report.page import Page, printable
+from tfdoctor.report.page import Page
 from tfdoctor.report.plan import done, render_plan
 from tfdoctor.selection import Selection
+from tfdoctor.text import printable
 
 MAX_ROUNDS = 6
 

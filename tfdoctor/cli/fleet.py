@@ -6,6 +6,7 @@ import typer
 
 from tfdoctor.cli import options, output
 from tfdoctor.cli.progress import live_progress
+from tfdoctor.discovery import load_registry
 from tfdoctor.errors import InputError
 from tfdoctor.fleet import Answers, node
 from tfdoctor.fleet.folder import read_folder
@@ -13,11 +14,10 @@ from tfdoctor.fleet.ray import ask_ray
 from tfdoctor.fleet.slurm import ask_slurm
 from tfdoctor.fleet.summary import summarise
 from tfdoctor.gate import check_requirements
-from tfdoctor.registry import load_registry
 from tfdoctor.report.fleet import fleet_document, render_fleet
-from tfdoctor.report.page import printable
 from tfdoctor.selection import Selection
 from tfdoctor.settings import Settings, load_settings
+from tfdoctor.text import printable
 
 
 def fleet(

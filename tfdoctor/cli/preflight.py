@@ -1,21 +1,17 @@
 """`tfdoctor preflight`: stop a job, or become it."""
 
-import errno
 import os
-import re
-import signal
-import subprocess
 import sys
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tfdoctor.cli import options, output
 from tfdoctor.errors import InputError
-from tfdoctor.probes.files import read_bytes
+from tfdoctor.handover import become
 from tfdoctor.probes.reach import which
-from tfdoctor.report.page import printable
 from tfdoctor.settings import load_settings
+from tfdoctor.text import printable
 
 if TYPE_CHECKING:
     from tfdoctor.diagnosis import Diagnosis
@@ -74,7 +70,7 @@ def preflight(
         if isinstance(error, InputError) or not (command and settings.allow_unknown):
             raise
         output.say(printable(f"tfdoctor: could not tell ({type(error).__name__}: {error}), and goes on"))
-        _become(command)
+        become(command)
     fix = output.fix_command(*options.subject_arguments(own.executable if own else python, None, None))
     if format is not options.Format.TEXT:
         output.show_diagnosis(diagnosis, format, False, fix)
@@ -87,7 +83,7 @@ def preflight(
         raise typer.Exit(diagnosis.exit_code())
     output.say(printable(_go_ahead(diagnosis, settings.deep)))
     if command:
-        _become(command)
+        become(command)
 
 
 def _go_ahead(diagnosis: "Diagnosis", deep: bool) -> str:
@@ -98,24 +94,3 @@ def _go_ahead(diagnosis: "Diagnosis", deep: bool) -> str:
     parts += ["no kernel was run"] * (deep and not diagnosis.snapshot.stages)
     parts += [f"warnings: {', '.join(warnings)}"] * bool(warnings)
     return f"tfdoctor: {'; '.join(parts)}"
-
-
-def _become(command: list[str]) -> NoReturn:
-    try:
-        if sys.platform == "win32":  # which has no exec
-            signal.signal(signal.SIGINT, lambda *_: None)
-            sys.exit(subprocess.call([which(command[0]) or command[0], *command[1:]]))
-        # Undo what Python did to this process as it started.
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
-        if at_start := read_bytes("/proc/self/environ", 1 << 24):
-            os.environb.pop(b"LC_CTYPE", None)
-            os.environb.update(re.findall(rb"(?:^|\0)(LC_CTYPE)=([^\0]*)", at_start))
-        try:
-            os.execvp(command[0], command)
-        except OSError as error:
-            if error.errno != errno.ENOEXEC:
-                raise
-            os.execv("/bin/sh", ["sh", which(command[0]) or command[0], *command[1:]])  # as a shell would
-    except OSError as error:
-        raise InputError(f"{command[0]} cannot be run: {error.strerror}") from None

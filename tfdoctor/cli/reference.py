@@ -6,11 +6,11 @@ import typer
 
 from tfdoctor.cli import options, output
 from tfdoctor.codec import encode
+from tfdoctor.discovery import load_registry
 from tfdoctor.errors import reject_unknown
 from tfdoctor.explanation import explanations
 from tfdoctor.logs.reading import read
 from tfdoctor.logs.scan import scan_file
-from tfdoctor.registry import load_registry
 from tfdoctor.report.log import log_document, render_reading
 from tfdoctor.report.page import Page
 

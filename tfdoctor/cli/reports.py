@@ -10,17 +10,17 @@ from tfdoctor.cli.progress import live_progress
 from tfdoctor.cli.scripts import check_script_destination, save_script
 from tfdoctor.codec import encode
 from tfdoctor.diagnosis import Diagnosis, rejudge
+from tfdoctor.discovery import load_registry
 from tfdoctor.errors import InputError
 from tfdoctor.examine import examine, find_target
-from tfdoctor.registry import load_registry
-from tfdoctor.remedies.remote import script_for_reporter
 from tfdoctor.report import comparison, formats, terminal
 from tfdoctor.report.markdown import to_markdown
-from tfdoctor.report.page import printable
 from tfdoctor.report.redact import redact
+from tfdoctor.report.reporters_script import script_for_reporter
 from tfdoctor.report.stored import read_report
 from tfdoctor.selection import Selection
 from tfdoctor.settings import load_settings, names
+from tfdoctor.text import printable
 
 
 def report(
@@ -37,13 +37,11 @@ def report(
     if destination not in (None, "-"):
         formats.check_destination(destination or "")
     target, seconds = find_target(python, pid, kernel), load_settings(timeout=timeout).timeout
-    # Only a stage is left out for good; whoever reads the report sees every check that the snapshot allows.
     selection = Selection(quick, skip=names(skip))
     with live_progress() as progress:
-        snapshot = examine(
+        diagnosis = examine(
             target, selection, timeout=seconds, compare=target.environment is not None, progress=progress
-        ).snapshot
-        diagnosis = rejudge(snapshot, load_registry())
+        )
     _save(diagnosis, destination, no_redact)
     raise typer.Exit(diagnosis.exit_code())
 

@@ -1,4 +1,4 @@
-"""What runs on each node. Under srun it is `python -m tfdoctor.fleet.node REQUEST`."""
+"""What runs on each node."""
 
 import json
 import os
@@ -46,7 +46,7 @@ def read_answer(packed: str) -> Snapshot | str:
         return str(error)
 
 
-if __name__ == "__main__":
+def main() -> None:
     # srun interleaves its tasks' output, and keeps only short lines whole.
     for line in (*answer(sys.argv[1]).split(), END):
         print(MARK, os.environ["SLURMD_NODENAME"], line, flush=True)

@@ -14,6 +14,8 @@ from tfdoctor.fleet.node import END, MARK, read_answer
 from tfdoctor.versions import numbers
 
 PARALLEL_RETRIES = 32
+# Not -m, which would let a queue.py in the job's folder stand in for Python's.
+_ON_A_NODE = "import sys; sys.path[:] = filter(None, sys.path); from tfdoctor.fleet.node import main; main()"
 # The job's own layout would give our one task only a share of each node's GPUs.
 _LAYOUT = (
     "SLURM_NTASKS",
@@ -56,7 +58,7 @@ def _step(nodes: Sequence[str], request: str, patience: float, whole: bool) -> t
     options = ["--job-name=tfdoctor", "--export=ALL", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--no-kill"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith(_LAYOUT)}
     with subprocess.Popen(
-        ["srun", *layout, *options, sys.executable, "-m", "tfdoctor.fleet.node", request],
+        ["srun", *layout, *options, sys.executable, "-c", _ON_A_NODE, request],
         env={**environment, **_all_gpus(whole), "SLURM_OVERLAP": "1"},  # a variable, as old releases lack the option
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -25,7 +25,7 @@ def to_json(value):
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     if isinstance(value, float):
-        return repr(float(value))
+        return repr(float(value)).replace("nan", "NaN").replace("inf", "Infinity")
     return str(_json.encode_basestring_ascii(value)) if hasattr(value, "encode") else "%d" % value
 
 

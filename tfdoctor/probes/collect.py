@@ -2,37 +2,34 @@
 
 import os
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from importlib import import_module
 
-from tfdoctor import sonames
 from tfdoctor.facts import Undetermined, Unknown, known, or_none
 from tfdoctor.prediction import driver_is_wedged, listable_gpus, nvml_view
-from tfdoctor.probes import ldconfig, windows
-from tfdoctor.probes.build import probe_build
-from tfdoctor.probes.cudnn import probe_cudnn, resolve_parts
+from tfdoctor.probes import windows
+from tfdoctor.probes.cudnn import probe_cudnn
 from tfdoctor.probes.driver import probe_driver, probe_nvidia_smi, probe_nvml
 from tfdoctor.probes.environments import probe_other_tensorflows
 from tfdoctor.probes.files import NOT_A_FILE, WINDOWS
 from tfdoctor.probes.health import probe_health
 from tfdoctor.probes.interpreter import Target, ask_interpreter, probe_interpreter
-from tfdoctor.probes.libraries import confirmed, load_in_child, load_order, resolve_libraries, runtime_faults
-from tfdoctor.probes.loader import Loader
+from tfdoctor.probes.libraries import confirmed, load_in_child, load_order
 from tfdoctor.probes.machine import probe_cards, probe_kernel, probe_machine
-from tfdoctor.probes.packages import probe_packages
 from tfdoctor.probes.plugins import start_plugin_probes
 from tfdoctor.probes.profiles import probe_path_entries, probe_profiles
 from tfdoctor.probes.reach import silent_folders, without
 from tfdoctor.probes.runner import ChildRun, Runner, Task
 from tfdoctor.probes.search import probe_inventory, toolkit_roots
+from tfdoctor.probes.survey import Survey
 from tfdoctor.probes.toolkits import probe_toolkits
 from tfdoctor.registry import Probe
 from tfdoctor.snapshot import Snapshot
-from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries, Library
+from tfdoctor.snapshot.cuda import Cudnn, Inventory, Libraries
 from tfdoctor.snapshot.execution import Execution, Stage
 from tfdoctor.snapshot.host import Health, Kernel
-from tfdoctor.snapshot.python import Build, Interpreter, Package
+from tfdoctor.snapshot.python import Build, Interpreter
 from tfdoctor.versions import numbers
 
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
@@ -88,47 +85,11 @@ def _all_unknown(snapshot: Snapshot, reason: Unknown) -> Snapshot:
     return replace(snapshot, **missing)  # type: ignore[arg-type]
 
 
-class _Survey:
-    """What can be read without a child: the packages, the build, and the files that the loader would pick."""
-
-    def __init__(self, interpreter: Interpreter, variables: Mapping[str, str]) -> None:
-        self.packages: tuple[Package, ...] = probe_packages(interpreter)
-        self.build: Build | None = probe_build(interpreter, self.packages)
-        self.loader = (
-            windows.DllLoader(interpreter, variables.get("PATH", ""))
-            if WINDOWS
-            else Loader(
-                interpreter.executable,
-                variables.get("LD_LIBRARY_PATH"),
-                ldconfig.read_cache(),
-                interpreter.loaded_files,
-            )
-        )
-        chain = self.build.loader_chain if self.build else ()
-        self.runtime_faults = runtime_faults(self.loader, self.build) if self.build else ()
-        self.libcuda = self.loader.open(sonames.WINDOWS_DRIVER if WINDOWS else sonames.DRIVER, chain)
-        self.libnvml = self.loader.open(sonames.WINDOWS_NVML if WINDOWS else sonames.NVML, chain)
-        self.libraries = Libraries()
-        self.cudnn: Library | None = None
-        self.parts: tuple[Library, ...] = ()
-        if self.build and self.build.is_cuda:
-            self.libraries = resolve_libraries(self.loader, self.build)
-            self.cudnn = next((each for each in self.libraries.needed if sonames.family(each.name) == "cudnn"), None)
-            self.parts = resolve_parts(self.loader, self.cudnn)
-
-        cudnn = self.cudnn.path if self.cudnn and not WINDOWS else None
-        self.plain_name_resolves = bool(self.loader.find("libcuda.so", [cudnn]).path) if cudnn else None
-
-    def missing(self) -> list[str]:
-        libraries = (self.libcuda, *self.libraries.needed, *self.libraries.dependencies, *self.parts)
-        return [each.name for each in libraries if (not each.path or each.damage) and sonames.is_nvidia(each.name)]
-
-
 def _examine(runner: Runner, snapshot: Snapshot, interpreter: Interpreter, job: int | None) -> Snapshot:
     variables, python = {name: runner.environment[name] for name in snapshot.variables}, interpreter.executable
     home = runner.environment.get("USERPROFILE" if WINDOWS else "HOME", "")
     smi = runner.start("nvidia-smi", lambda: probe_nvidia_smi(runner, variables))
-    survey = runner.start("the installed files", lambda: _Survey(interpreter, variables)).result()
+    survey = runner.start("the installed files", lambda: Survey(interpreter, variables)).result()
     if isinstance(survey, Unknown):
         return _all_unknown(replace(snapshot, nvidia_smi=smi.result()), survey)
 

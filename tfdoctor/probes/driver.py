@@ -1,7 +1,6 @@
 """The driver's user side: cuInit, NVML and nvidia-smi, each in a child."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from dataclasses import replace
 from tfdoctor.codec import decode
 from tfdoctor.facts import Undetermined
 from tfdoctor.probes.files import is_trusted
+from tfdoctor.probes.reach import which
 from tfdoctor.probes.runner import Runner
 from tfdoctor.snapshot.cuda import Library
 from tfdoctor.snapshot.host import CudaDevice, CudaInit, Driver, Nvml, ProgramRun
@@ -73,7 +73,7 @@ def probe_nvml(runner: Runner, libnvml: Library, job: int | None) -> Nvml:
 
 def probe_nvidia_smi(runner: Runner, variables: Mapping[str, str]) -> ProgramRun | None:
     homes = [home for home in NVIDIA_SMI_HOMES if os.path.isabs(home) and is_trusted(os.path.join(home, "nvidia-smi"))]
-    path = shutil.which("nvidia-smi", path=os.pathsep.join([variables.get("PATH", os.defpath), *homes]))
+    path = which("nvidia-smi", os.pathsep.join([variables.get("PATH", os.defpath), *homes]))
     return run_program(runner, [path, "-L"], 32) if path else None
 
 

@@ -1,11 +1,12 @@
 """Small reads that never block on a FIFO, and never take in more than they need."""
 
-import codecs
 import os
 import re
 import stat
 from collections.abc import Iterable
 from typing import BinaryIO
+
+from tfdoctor.text import decode_text
 
 MAX_TEXT_BYTES = 1 << 20
 NOT_A_FILE = "not a regular file"
@@ -26,12 +27,6 @@ def read_bytes(path: str, limit: int = MAX_TEXT_BYTES) -> bytes | None:
             return file.read(limit)
     except (OSError, ValueError):
         return None
-
-
-def decode_text(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    return data.decode("utf-8-sig", "surrogateescape")
 
 
 def read_text(path: str, limit: int = MAX_TEXT_BYTES) -> str:
@@ -73,3 +68,9 @@ def is_trusted(path: str) -> bool:
             current = os.path.dirname(current)
     except OSError:
         return False
+
+
+def environment_at_start() -> dict[str, str] | None:
+    """This process's variables before Python or the program changed any. None where /proc does not say."""
+    data = None if WINDOWS else read_bytes("/proc/self/environ", 1 << 24)
+    return dict(entry.partition("=")[::2] for entry in os.fsdecode(data).split("\0")) if data else None

@@ -11,6 +11,7 @@ from tfdoctor import knowledge
 from tfdoctor.codec import decode
 from tfdoctor.errors import InputError
 from tfdoctor.facts import Unknown
+from tfdoctor.prediction import RANKS_ON_THIS_NODE
 from tfdoctor.probes.files import WINDOWS, read_text
 from tfdoctor.probes.reach import which
 from tfdoctor.probes.runner import ChildRun, Runner, Task
@@ -25,13 +26,7 @@ VARIABLES = (
     *("XLA_FLAGS", "TF_MIN_GPU_MULTIPROCESSOR_COUNT", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"),
     *("SLURM_JOB_ID", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "PBS_JOBID", "LSB_JOBID"),
     *("LOADEDMODULES", "SGE_TASK_ID", "RAY_JOB_ID", "_CONDOR_SLOT"),
-    *(
-        "LOCAL_WORLD_SIZE",
-        "OMPI_COMM_WORLD_LOCAL_SIZE",
-        "MPI_LOCALNRANKS",
-        "HOROVOD_LOCAL_SIZE",
-        "SLURM_STEP_TASKS_PER_NODE",
-    ),
+    *RANKS_ON_THIS_NODE,
 )
 
 _RETIRED = re.compile(r"(?mi)^\s*tensorflow[-_]gpu\s*(>=?[\d. ]+|==\s*2\.12[\d.]*)?\s*(#.*)?$")

@@ -5,11 +5,12 @@ from functools import partial
 
 from tfdoctor.codec import decode
 from tfdoctor.probes.driver import run_program
-from tfdoctor.probes.files import decode_text, read_bytes
+from tfdoctor.probes.files import read_bytes
 from tfdoctor.probes.runner import Runner, Task
 from tfdoctor.record import record
 from tfdoctor.registry import Probe
 from tfdoctor.snapshot.host import ProgramRun
+from tfdoctor.text import decode_text
 
 
 @record

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable
 
 PATIENCE_SECONDS = 2.0
+_WINDOWS_ENDINGS = (".com", ".exe", ".bat", ".cmd")
 # A folder counts as silent only for as long as the thread that asked it is stuck.
 _stuck: dict[str, threading.Thread] = {}
 
@@ -15,10 +16,9 @@ _stuck: dict[str, threading.Thread] = {}
 def silent_folders(folders: Iterable[str]) -> list[str]:
     wanted = list(dict.fromkeys(folders))
     waiting = [folder for folder in wanted if not _is_stuck(folder)]
-    first = _visit(waiting)
-    first.join(PATIENCE_SECONDS)
+    _visit(waiting).join(PATIENCE_SECONDS)
     if rest := list(waiting):  # each of these gets a thread of its own, as they may lie on the same mount
-        _stuck.update({rest[0]: first, **{folder: _visit([folder]) for folder in rest[1:]}})
+        _stuck.update({folder: _visit([folder]) for folder in rest})
         deadline = time.monotonic() + PATIENCE_SECONDS
         for folder in rest:
             _stuck[folder].join(max(0.0, deadline - time.monotonic()))
@@ -50,4 +50,12 @@ def without(search_path: str, silent: Iterable[str]) -> str:
 
 def which(program: str, search_path: str | None = None) -> str | None:
     path = os.environ.get("PATH", os.defpath) if search_path is None else search_path
-    return shutil.which(program, path=without(path, silent_folders(path.split(os.pathsep))))
+    path = without(path, silent_folders(path.split(os.pathsep)))
+    if os.name != "nt" or os.path.dirname(program):
+        return shutil.which(program, path=path)
+    # On Windows, shutil.which would look in the working folder first, where PowerShell never does.
+    endings = [""] if program.lower().endswith(_WINDOWS_ENDINGS) else _WINDOWS_ENDINGS
+    files = (
+        os.path.join(folder.strip('"'), program + each) for folder in path.split(";") if folder for each in endings
+    )
+    return next(filter(os.path.isfile, files), None)

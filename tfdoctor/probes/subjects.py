@@ -12,7 +12,7 @@ from typing import Any
 
 from tfdoctor import sonames
 from tfdoctor.errors import InputError
-from tfdoctor.probes.files import WINDOWS, list_folder, read_bytes, read_text
+from tfdoctor.probes.files import WINDOWS, environment_at_start, list_folder, read_text
 from tfdoctor.probes.interpreter import VARIABLES, Target
 from tfdoctor.probes.reach import which
 
@@ -200,8 +200,7 @@ def own_target() -> Target:
     """The calling Python as it stands: its sys.path, what it has loaded, and LD_LIBRARY_PATH as it was at the start."""
     environment = dict(os.environ)
     origins = {}
-    if sys.platform == "linux" and (at_start := read_bytes("/proc/self/environ", 1 << 24)):
-        first = dict(entry.partition("=")[::2] for entry in os.fsdecode(at_start).split("\0"))
+    if first := environment_at_start():
         for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
             environment.pop(name, None)
             environment.update({name: first[name]} if name in first else {})

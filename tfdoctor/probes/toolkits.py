@@ -3,12 +3,12 @@
 import glob
 import os
 import re
-import shutil
 from collections.abc import Mapping, Sequence
 
 from tfdoctor import knowledge, sonames
 from tfdoctor.probes.files import WINDOWS, list_folder, read_text, unique_files
 from tfdoctor.probes.headers import read_macros
+from tfdoctor.probes.reach import which
 from tfdoctor.probes.runner import Runner
 from tfdoctor.probes.search import TOOLKIT_VARIABLES, tool, toolkit_roots, wheel_folders
 from tfdoctor.snapshot.cuda import Inventory, Tool, Toolkit, Toolkits
@@ -54,7 +54,7 @@ def probe_toolkits(
         os.path.join(interpreter.prefix, "Library", "bin"),
         "/usr/lib/nvidia-cuda-toolkit/libdevice",
     ]
-    nvcc = shutil.which("nvcc", path=search_path)
+    nvcc = which("nvcc", search_path)
     return Toolkits(
         installed=tuple(toolkits),
         default_link=os.path.realpath(DEFAULT_TOOLKIT) if os.path.islink(DEFAULT_TOOLKIT) else None,

@@ -19,8 +19,8 @@ from tfdoctor.remedies.plan import (
 )
 from tfdoctor.remedies.quoting import quote_for_script
 from tfdoctor.remedy import ByHand, EditLine, RunAsRoot, SetVariable, Step, WriteAsRoot, installer_commands, needs_root
-from tfdoctor.report.page import printable
 from tfdoctor.severity import Severity
+from tfdoctor.text import printable
 
 WRITTEN_BY = "# Written by tfdoctor"
 COUNT_GPUS = (

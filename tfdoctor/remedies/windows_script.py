@@ -9,8 +9,8 @@ from tfdoctor.remedies import powershell
 from tfdoctor.remedies.plan import Cure, Plan, WriteFile, metadata_folder
 from tfdoctor.remedies.script import COUNT_GPUS, WRITTEN_BY
 from tfdoctor.remedy import ByHand, InstallPackages, installer_commands
-from tfdoctor.report.page import printable
 from tfdoctor.severity import Severity
+from tfdoctor.text import printable
 
 
 def to_windows_script(plan: Plan) -> str:

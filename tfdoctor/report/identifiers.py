@@ -9,7 +9,10 @@ from tfdoctor.probes.profiles import WATCHED
 _UUID = re.compile(r"\b(GPU|MIG)-([0-9a-fA-F]{2,12}(?:-[0-9a-fA-F]{1,12}){0,4})(?![\w-])")
 _URL = re.compile(r"(?<=\w://)(?P<login>[^\s/]{1,999}@)?(?P<host>[\w.-]+)(?P<path>[^\s?\"']*)(?P<query>\?[^\s\"']+)?")
 _LABELLED = {
-    "host": re.compile(r"(?i)(\bhostname: |for host: |(?<![\w\\:])\\\\)((?!redacted-)\w[\w.-]*)"),
+    "host": re.compile(
+        r"(?i)(\bhostname: |for host: |(?<![\w\\:])\\\\|(?<![^\s;=])//(?!(?:usr|lib\w*|opt|home)/))"
+        r"((?!redacted-)\w[\w.-]*)"
+    ),
     "serial": re.compile(r"(?i)(serial number ?: ?)(\w+)"),
     "process": re.compile(r"(pid=)([^,]{1,20}, name=[^,]{1,40}|\d+)"),
     "email": re.compile(r"(?<![\w.+-])()((?!redacted-)[\w.+-]{1,64}@(?:[a-zA-Z][\w-]*\.)+[a-zA-Z]{2,})\b"),
@@ -22,6 +25,7 @@ _LABELLED = {
 }
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
 _IPV4 = re.compile(rf"(?<![\w.]){_OCTET}(?:\.{_OCTET}){{3}}(?!\w|\.\w|-\w)|\bip-\d+-\d+-\d+-\d+\b")
+_PRIVATE = re.compile(r"10\.|172\.|192\.|100\.|ip-")
 # NVIDIA's versions have four numbers too.
 _BEFORE_A_VERSION = re.compile(r"(?i)([<>=!~]=|[<>]|(cu\w*|nccl|tensorrt|nvidia[\w-]*|version:?)[-_/\\ ])$")
 _ONLY_SYNTAX = re.compile(rf"([\s;]|export|declare|typeset|-x|{'|'.join(WATCHED)})*")
@@ -51,7 +55,8 @@ def hide_identifiers(text: str, placeholders: Placeholders) -> str:
 
     def ipv4(found: re.Match[str]) -> str:
         is_version = _BEFORE_A_VERSION.search(found.string[max(0, found.start() - 40) : found.start()])
-        return found[0] if is_version else placeholders.of("address", found[0])
+        in_a_path = found.string[: found.start()].endswith("/") and not _PRIVATE.match(found[0])
+        return found[0] if is_version or in_a_path else placeholders.of("address", found[0])
 
     def labelled(kind: str, pattern: re.Pattern[str], text: str) -> str:
         return pattern.sub(lambda found: found[1] + placeholders.of(kind, found[2]), text)

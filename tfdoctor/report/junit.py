@@ -7,9 +7,9 @@ from tfdoctor.diagnosis import CheckResult, CheckStatus, Diagnosis, Status
 from tfdoctor.facts import or_none
 from tfdoctor.finding import Finding
 from tfdoctor.remedies.commands import commands
-from tfdoctor.report.page import printable
 from tfdoctor.report.terminal import conclusion
 from tfdoctor.severity import Severity
+from tfdoctor.text import printable
 
 
 def to_junit(nodes: Mapping[str, Diagnosis | str], fail_on: Severity = Severity.ERROR) -> str:

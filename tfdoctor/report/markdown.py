@@ -9,8 +9,8 @@ from tfdoctor.diagnosis import Diagnosis
 from tfdoctor.errors import InputError
 from tfdoctor.report import terminal
 from tfdoctor.report.document import SCHEMA_VERSION
-from tfdoctor.report.page import printable
 from tfdoctor.report.stored import MARKDOWN_FENCE, pack
+from tfdoctor.text import printable
 
 MAX_CHARACTERS = 65000
 LEAST_FOR_TEXT = 6000

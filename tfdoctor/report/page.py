@@ -4,15 +4,11 @@ import re
 import textwrap
 from dataclasses import dataclass, field
 
+from tfdoctor.text import printable
+
 Span = tuple[str, str]  # text, and its style
 
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
-
-
-def printable(text: str) -> str:
-    text = _COLOUR_CODE.sub("", text)
-    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 @dataclass

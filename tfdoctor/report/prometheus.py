@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from tfdoctor.diagnosis import CheckStatus, Diagnosis, Status
 from tfdoctor.prediction import nvml_view, visible_gpus
-from tfdoctor.report.page import printable
+from tfdoctor.text import printable
 from tfdoctor.throughput import figures
 
 HELP = {

@@ -41,13 +41,15 @@ def redact(diagnosis: Diagnosis, registry: Registry) -> Diagnosis:
     if diagnosis.snapshot.redacted:
         return diagnosis
     # A name can be a word that a check relies on. It is then hidden only where it is certainly a name.
+    essence = _essence(rejudge(diagnosis.snapshot, registry))
     for everywhere in (True, False):
         redactor = _Redactor(or_none(diagnosis.snapshot.machine) or Machine("", ""), everywhere)
-        failures = {name: redactor.text(error) for name, error in registry.failures.items()}
-        hidden = rejudge(redactor.snapshot(diagnosis.snapshot), replace(registry, failures=failures), diagnosis.ignored)
-        if _essence(hidden) == _essence(diagnosis):
+        snapshot = redactor.snapshot(diagnosis.snapshot)
+        if _essence(rejudge(snapshot, registry)) == essence:
             break
-    return hidden
+    failures = {name: redactor.text(error) for name, error in registry.failures.items()}
+    skipped = [each.name for each in diagnosis.checks if each.deselected]
+    return rejudge(snapshot, replace(registry, failures=failures), diagnosis.ignored, skipped)
 
 
 def _essence(diagnosis: Diagnosis) -> object:
@@ -63,7 +65,7 @@ class _Redactor:
             if len(home) > 3 and not _SHARED_HOME.fullmatch(home) and not home.startswith("/opt/"):
                 spelling = r"[\\/]+".join(map(re.escape, re.split(r"[\\/]", home)))
                 if paths.is_windows(home):
-                    self._replace(rf"(?i:{spelling})(?![\w.-])", rf"C:\Users\{USER}")
+                    self._replace(rf"(?i:{spelling})(?![\w.-])", paths.join(paths.dirname(home), USER))
                 else:
                     self._replace(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", f"/home/{USER}")
         self._rules.append(lambda text: _A_HOME.sub(self._other_home, text))

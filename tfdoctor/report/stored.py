@@ -10,9 +10,9 @@ from typing import Any
 
 from tfdoctor.codec import decode
 from tfdoctor.errors import InputError
-from tfdoctor.probes.files import decode_text
 from tfdoctor.report.document import SCHEMA_VERSION
 from tfdoctor.snapshot import Snapshot
+from tfdoctor.text import decode_text
 
 MAX_REPORT_BYTES = 16 << 20
 MARKDOWN_FENCE = "```tfdoctor-report"

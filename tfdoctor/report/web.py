@@ -15,11 +15,11 @@ from tfdoctor.remedies.commands import commands
 from tfdoctor.remedy import ByHand, RunAsRoot
 from tfdoctor.report import terminal
 from tfdoctor.report.document import to_document
-from tfdoctor.report.page import printable
 from tfdoctor.report.stored import HTML_OPENING
 from tfdoctor.severity import Severity
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.snapshot.cuda import Library
+from tfdoctor.text import printable
 from tfdoctor.throughput import figures
 
 # Selecting first leaves Ctrl-C to do the work where a page may not write to the clipboard.

@@ -24,7 +24,7 @@ if [[ ${1:-} != --filled-in ]]; then
         echo 'Save this to a file and run that, or use: tfdoctor fix' >&2
         exit 1
     fi
-    filled=$(sed -e "s|/home/redacted[-]user\b|$HOME|g; s|redacted[-]user\b|$(id -un)|g" -- "$0")
+    filled=$(sed -e "s|/home/redacted[-]user|$HOME|g; s|redacted[-]user|$(id -un)|g" -- "$0")
     exec bash -c "$filled" "$0" --filled-in
 fi
 """
@@ -32,7 +32,7 @@ _FILL_IN_POWERSHELL = r"""# The report was redacted, so this runs the script aga
 if ($args -notcontains '--filled-in') {
     $me = Split-Path -Leaf $env:USERPROFILE
     if ($me -notmatch '^[A-Za-z0-9_. @-]+$') { throw 'Use this instead: tfdoctor fix' }
-    & ([scriptblock]::Create(([IO.File]::ReadAllText($PSCommandPath) -replace 'redacted[-]user\b', $me))) '--filled-in'
+    & ([scriptblock]::Create(([IO.File]::ReadAllText($PSCommandPath) -replace 'redacted[-]user', $me))) '--filled-in'
     exit
 }
 """
@@ -55,7 +55,7 @@ def script_for_reporter(diagnosis: Diagnosis) -> str:
     except UnicodeEncodeError:
         raise InputError("the report holds a path that no system could have") from None
     acting = (line for line in script.splitlines() if not line.startswith(("#", "say ", "Write-Host ")))
-    if snapshot.redacted and any(re.search(r"redacted-[a-z]+\d", line) for line in acting):
+    if snapshot.redacted and any(re.search(r"redacted-(?!user)|-00000000-0000-", line) for line in acting):
         raise InputError("the fix needs a path that this report has redacted; have the reporter run `tfdoctor fix`")
     if not snapshot.redacted or USER not in script:
         return script

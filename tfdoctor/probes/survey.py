@@ -1,0 +1,48 @@
+"""What can be read without a child: the packages, the build, and the files that the loader would pick."""
+
+from collections.abc import Mapping
+
+from tfdoctor import sonames
+from tfdoctor.probes import ldconfig, windows
+from tfdoctor.probes.build import probe_build
+from tfdoctor.probes.cudnn import resolve_parts
+from tfdoctor.probes.files import WINDOWS
+from tfdoctor.probes.libraries import resolve_libraries, runtime_faults
+from tfdoctor.probes.loader import Loader
+from tfdoctor.probes.packages import probe_packages
+from tfdoctor.snapshot.cuda import Libraries, Library
+from tfdoctor.snapshot.python import Build, Interpreter, Package
+
+
+class Survey:
+    def __init__(self, interpreter: Interpreter, variables: Mapping[str, str]) -> None:
+        self.packages: tuple[Package, ...] = probe_packages(interpreter)
+        self.build: Build | None = probe_build(interpreter, self.packages)
+        self.loader = (
+            windows.DllLoader(interpreter, variables.get("PATH", ""))
+            if WINDOWS
+            else Loader(
+                interpreter.executable,
+                variables.get("LD_LIBRARY_PATH"),
+                ldconfig.read_cache(),
+                interpreter.loaded_files,
+            )
+        )
+        chain = self.build.loader_chain if self.build else ()
+        self.runtime_faults = runtime_faults(self.loader, self.build) if self.build else ()
+        self.libcuda = self.loader.open(sonames.WINDOWS_DRIVER if WINDOWS else sonames.DRIVER, chain)
+        self.libnvml = self.loader.open(sonames.WINDOWS_NVML if WINDOWS else sonames.NVML, chain)
+        self.libraries = Libraries()
+        self.cudnn: Library | None = None
+        self.parts: tuple[Library, ...] = ()
+        if self.build and self.build.is_cuda:
+            self.libraries = resolve_libraries(self.loader, self.build)
+            self.cudnn = next((each for each in self.libraries.needed if sonames.family(each.name) == "cudnn"), None)
+            self.parts = resolve_parts(self.loader, self.cudnn)
+
+        cudnn = self.cudnn.path if self.cudnn and not WINDOWS else None
+        self.plain_name_resolves = bool(self.loader.find("libcuda.so", [cudnn]).path) if cudnn else None
+
+    def missing(self) -> list[str]:
+        libraries = (self.libcuda, *self.libraries.needed, *self.libraries.dependencies, *self.parts)
+        return [each.name for each in libraries if (not each.path or each.damage) and sonames.is_nvidia(each.name)]

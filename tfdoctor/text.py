@@ -1,0 +1,17 @@
+"""Bytes as people save them to text, and any text to what is safe to print."""
+
+import codecs
+import re
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def decode_text(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    return data.decode("utf-8-sig", "surrogateescape")
+
+
+def printable(text: str) -> str:
+    text = _COLOUR_CODE.sub("", text)
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

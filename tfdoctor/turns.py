@@ -1,0 +1,39 @@
+"""Lets the ranks of a node benchmark one at a time. Side by side, they would time each other."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator
+
+# Every process on the node can open these folders, so a lock on them needs no file of ours.
+TURN, QUEUE = "/dev", "/proc"
+
+
+@contextlib.contextmanager
+def turn_on_the_gpus(patience: float) -> Iterator[None]:
+    """It ends once every waiting rank has had its turn, as a job that started sooner would take their memory."""
+    deadline = time.monotonic() + patience
+    with _locked(QUEUE, deadline, shared=True), _locked(TURN, deadline):
+        yield
+    with _locked(QUEUE, deadline):
+        pass
+
+
+@contextlib.contextmanager
+def _locked(folder: str, deadline: float, shared: bool = False) -> Iterator[None]:
+    """Where there is no lock to be had, it goes on without."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                while time.monotonic() < deadline:
+                    with contextlib.suppress(BlockingIOError):
+                        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+                        stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a fork may hold the descriptor too
+                        break
+                    time.sleep(0.1)
+        yield
