@@ -14,7 +14,7 @@ from tfdoctor.probes.driver import probe_driver, probe_nvidia_smi, probe_nvml
 from tfdoctor.probes.environments import probe_other_tensorflows
 from tfdoctor.probes.files import NOT_A_FILE, WINDOWS
 from tfdoctor.probes.health import probe_health
-from tfdoctor.probes.interpreter import Target, ask_interpreter, probe_interpreter
+from tfdoctor.probes.interpreter import Target, probe_interpreter
 from tfdoctor.probes.libraries import confirmed, load_in_child, load_order
 from tfdoctor.probes.machine import probe_cards, probe_kernel, probe_machine
 from tfdoctor.probes.plugins import start_plugin_probes
@@ -47,7 +47,7 @@ def collect(
 ) -> Snapshot:
     """Without `stages`, TensorFlow is never imported."""
     progress("Asking the interpreter")
-    interpreter, variables = probe_interpreter(runner, target, asked or ask_interpreter(runner, target))
+    interpreter, variables = probe_interpreter(runner, target, asked)
     silent = silent_folders(entry for name in SEARCH_PATHS for entry in variables.get(name, "").split(os.pathsep))
     # Later children start the interpreter itself, not a wrapper around it.
     runner.environment.update(

@@ -117,10 +117,10 @@ def _working_directory(target: Target) -> str:
 
 
 def probe_interpreter(
-    runner: Runner, target: Target, asked: Task[ChildRun | OSError]
+    runner: Runner, target: Target, asked: Task[ChildRun | OSError] | None = None
 ) -> tuple[Interpreter | Unknown, dict[str, str]]:
     """The interpreter, and the variables as it sees them, since it may be a wrapper that sets some."""
-    run, working_directory = asked.result(), _working_directory(target)
+    run, working_directory = (asked or ask_interpreter(runner, target)).result(), _working_directory(target)
     if isinstance(run, OSError):
         raise InputError(f"{target.executable} cannot be run: {run.strerror}")
     if isinstance(run, Unknown) or run.timed_out:
