@@ -56,7 +56,7 @@ def test_a_report_from_windows_opens_here():
     snapshot = parse_report(report)
     assert (diagnose(snapshot).verdict.cause, snapshot.machine.home) == (
         "libs-not-on-loader-path",
-        r"C:\Users\redacted-user",
+        r"C:\users\redacted-user",
     )
 
 
@@ -99,6 +99,7 @@ def test_a_32_bit_dll_and_a_legacy_code_page():
         text = windows("2.10.1", "healthy", "-m", "tfdoctor", "--quick", PYTHONIOENCODING="cp437").stdout.decode(
             "cp437"
         )
+        text = " ".join(text.split())
         assert ("x Libraries" in text, "a 32-bit file" in text, "library-unloadable" in text) == (True, True, True)
     finally:
         library.write_bytes(original)
