@@ -1,5 +1,6 @@
 """The doctor as a process, against real environments."""
 
+import contextlib
 import json
 import os
 import pty
@@ -67,7 +68,8 @@ def test_children_do_not_outlive_the_doctor(gpu_patient, number):
     children = []
     while not children and doctor.poll() is None:
         time.sleep(0.2)
-        children = [each for each in doctor.children() if "ask_driver" in each.as_dict(["cmdline"])["cmdline"]]
+        with contextlib.suppress(psutil.Error):  # another child may be ending just now
+            children = [each for each in doctor.children() if "ask_driver" in each.cmdline()]
     doctor.send_signal(number)
     assert doctor.communicate(timeout=60)[1] == ""
     assert doctor.returncode in (128 + number, -signal.SIGKILL)
