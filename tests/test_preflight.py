@@ -126,9 +126,11 @@ def test_eight_ranks_at_once(host):
 )
 def test_a_late_rank(host, hold_memory, theirs, ours, starts):
     hold_memory(**theirs)
+    host.write("tensorflow/__init__.py", "open('imported', 'w')")
     result = host.run("preflight", "--min-free-memory", "10GiB", "--deep", "--min-tflops", "1", *STARTED, **ours)
     assert result.returncode == (0 if starts else 1)
     assert ("no kernel was run" in result.stderr) == starts
+    assert not (host.home / "imported").exists()
 
 
 def test_a_late_rank_in_a_container_cannot_see_the_holder(host):

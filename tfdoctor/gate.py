@@ -44,11 +44,11 @@ def inspect(target: Target, settings: Settings) -> Diagnosis:
         return examine(target, selection, timeout=settings.timeout, requirements=requirements_of(settings))
 
     first = look(quick=True)
-    if not settings.deep or first.verdict.status is Status.BROKEN:
+    if not settings.deep or first.verdict.status is Status.BROKEN or ranks_hold_gpus(first.snapshot):
         return first
     with turn_on_the_gpus(DEADLINES_TO_WAIT * settings.timeout):
         deep = look(quick=False)
-    if deep.verdict.status is Status.READY:
+    if deep.verdict.status is Status.READY or deep.verdict.cause == "wrong-result":  # which no neighbour explains
         return deep
     latest = look(quick=True)  # an earlier rank's job may have taken the GPU meanwhile
     return latest if ranks_hold_gpus(latest.snapshot) else deep
