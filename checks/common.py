@@ -37,7 +37,7 @@ def has_no_gpu(snapshot: Snapshot) -> bool:
     if not machine or not kernel or snapshot.cards != () or visible_gpus(snapshot):
         return False
     nvml = or_none(snapshot.nvml)
-    if (nvml and nvml.devices) or any(node.path.removeprefix("/dev/nvidia").isdecimal() for node in kernel.nodes):
+    if (nvml and nvml.devices) or any(node.is_gpu for node in kernel.nodes):
         return False
     return not (machine.container or machine.wsl or machine.tegra or machine.has_slurm or scheduler(snapshot))
 

@@ -31,8 +31,7 @@ SLURM_GPU_VARIABLES = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE"
 
 def why_no_gpu_is_reachable(snapshot: Snapshot, facts: Driver) -> Finding | None:
     machine, kernel, cards = known(snapshot.machine), known(snapshot.kernel), or_none(snapshot.cards)
-    nodes = [node.path for node in kernel.nodes]
-    has_node = "/dev/dxg" in nodes or any(path.removeprefix("/dev/nvidia").isdecimal() for path in nodes)
+    has_node = any(node.is_gpu or node.path == "/dev/dxg" for node in kernel.nodes)
     has_libraries = any(
         each.soname == facts.libcuda.name and "/compat" not in each.path for each in all_copies(snapshot)
     )
@@ -106,7 +105,7 @@ def _gpus_are_fenced_off(snapshot: Snapshot) -> bool:
     """A cgroup refuses nodes whose permissions would allow them."""
     driver = known(snapshot.driver)
     init = driver.init_unmasked or driver.init
-    nodes = [each for each in known(snapshot.kernel).nodes if each.path.removeprefix("/dev/nvidia").isdecimal()]
+    nodes = [each for each in known(snapshot.kernel).nodes if each.is_gpu]
     fenced = all(each.permissions.endswith("rw-") and not each.accessible for each in nodes)
     return bool(init and init.code == 100 and nodes and fenced)
 

@@ -199,7 +199,7 @@ def _mig_without_instances(snapshot: Snapshot, init: CudaInit) -> Finding | None
 def _device_nodes(snapshot: Snapshot, kernel: Kernel, init: CudaInit) -> Finding | None:
     machine = known(snapshot.machine)
     nodes = {node.path: node for node in kernel.nodes}
-    gpus = [node for path, node in nodes.items() if path.removeprefix("/dev/nvidia").isdecimal()]
+    gpus = [node for node in nodes.values() if node.is_gpu]
     vital = [nodes[path] for path in ("/dev/nvidiactl", "/dev/nvidia-uvm") if path in nodes]
     denied = [node for node in vital if not node.accessible] or ([] if any(node.accessible for node in gpus) else gpus)
     if denied:

@@ -30,14 +30,13 @@ _VARIABLES = {
 @record
 class Trait:
     check: str  # "" for one that is only background
-    name: str
     value: str
 
 
 def traits(snapshot: Snapshot) -> dict[str, Trait]:
     """By name, the likeliest to matter first. A fact that could not be read has no entry."""
     rows = (*_driver(snapshot), *_software(snapshot), *_state(snapshot))
-    return {name: Trait(check, name, str(value)) for check, name, value in rows}
+    return {name: Trait(check, str(value)) for check, name, value in rows}
 
 
 def _driver(snapshot: Snapshot) -> Iterator[tuple[str, str, object]]:

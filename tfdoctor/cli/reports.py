@@ -98,7 +98,8 @@ def diff(
 ) -> None:
     """Compare two reports, the differences that matter first. Exit code 1 means that they differ."""
     with output.plugins_aside():
-        one, other = (rejudge(read_report(path), load_registry()) for path in (good, bad))
+        registry = load_registry()
+        one, other = (rejudge(read_report(path), registry) for path in (good, bad))
     found, new = comparison.differences(one, other), comparison.new_findings(one, other)
     if json:
         verdicts = {"good": encode(one.verdict), "bad": encode(other.verdict)}

@@ -5,12 +5,10 @@ import os
 import sys
 from typing import Any
 
-from tfdoctor.codec import encode
 from tfdoctor.errors import InputError
 from tfdoctor.examine import examine, find_target
 from tfdoctor.probes.execution import DEADLINES_PER_STAGE
-from tfdoctor.report.document import SCHEMA_VERSION
-from tfdoctor.report.stored import pack, parse_report, unpack
+from tfdoctor.report.stored import pack, pack_snapshot, parse_report, unpack
 from tfdoctor.selection import Selection
 from tfdoctor.settings import Settings
 from tfdoctor.snapshot import Snapshot
@@ -35,7 +33,7 @@ def answer(request: str) -> str:
         snapshot = examine(find_target(asked["python"]), selection, timeout=asked["timeout"]).snapshot
     except InputError as error:
         return pack({"error": str(error)})
-    return pack({"schema_version": SCHEMA_VERSION, "snapshot": encode(snapshot)})
+    return pack_snapshot(snapshot)
 
 
 def read_answer(packed: str) -> Snapshot | str:

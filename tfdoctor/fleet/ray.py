@@ -1,10 +1,8 @@
 """One diagnosis on each node of a Ray cluster."""
 
-import contextlib
 import logging
 import os
 import socket
-import sys
 from collections import Counter
 from typing import Any
 from urllib.parse import urlsplit
@@ -26,8 +24,7 @@ def ask_ray(address: str, request: str, patience: float) -> Answers:
         raise InputError("--ray needs Ray, at the cluster's version: install tfdoctor with its `ray` extra") from None
     _check_reachable(os.environ.get("RAY_ADDRESS", address) if address == "auto" else address)
     try:
-        with contextlib.redirect_stdout(sys.stderr):
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:
         raise InputError(f"--ray {address}: {_last_line(error)}") from None
     try:

@@ -4,7 +4,6 @@ import bisect
 import codecs
 import itertools
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
@@ -13,6 +12,7 @@ from tfdoctor import knowledge
 from tfdoctor.errors import InputError
 from tfdoctor.logs.phrases import HOLES, Words, compile_phrase, squeeze
 from tfdoctor.prediction import MINIMUM_FREE_BYTES
+from tfdoctor.probes.files import open_input
 from tfdoctor.record import record
 
 CHUNK_BYTES = 1 << 18
@@ -49,13 +49,8 @@ class Scan:
 
 def scan_file(path: str) -> Scan:
     """`path` may be - for standard input."""
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            return scan(file)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    with open_input(path) as file:
+        return scan(file)
 
 
 def scan(file: BinaryIO) -> Scan:

@@ -1,11 +1,14 @@
 """Small reads that never block on a FIFO, and never take in more than they need."""
 
+import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from tfdoctor.errors import InputError
 from tfdoctor.text import decode_text
 
 MAX_TEXT_BYTES = 1 << 20
@@ -74,3 +77,15 @@ def environment_at_start() -> dict[str, str] | None:
     """This process's variables before Python or the program changed any. None where /proc does not say."""
     data = None if WINDOWS else read_bytes("/proc/self/environ", 1 << 24)
     return dict(entry.partition("=")[::2] for entry in os.fsdecode(data).split("\0")) if data else None
+
+
+@contextlib.contextmanager
+def open_input(path: str) -> Iterator[BinaryIO]:
+    """A file that the user names, or - for standard input. Any error in reading it gets its name."""
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

@@ -4,12 +4,10 @@ import html
 import re
 
 from tfdoctor import __version__
-from tfdoctor.codec import encode
 from tfdoctor.diagnosis import Diagnosis
 from tfdoctor.errors import InputError
 from tfdoctor.report import terminal
-from tfdoctor.report.document import SCHEMA_VERSION
-from tfdoctor.report.stored import MARKDOWN_FENCE, pack
+from tfdoctor.report.stored import MARKDOWN_FENCE, pack_snapshot
 from tfdoctor.text import printable
 
 MAX_CHARACTERS = 65000
@@ -18,7 +16,7 @@ WIDTH = 110
 
 
 def to_markdown(diagnosis: Diagnosis) -> str:
-    data = pack({"schema_version": SCHEMA_VERSION, "snapshot": encode(diagnosis.snapshot)})
+    data = pack_snapshot(diagnosis.snapshot)
     if len(data) > MAX_CHARACTERS - LEAST_FOR_TEXT:
         raise InputError("this host's report is too large for a GitHub issue; write it as .html or .json")
     cause = [f"**{_escaped(diagnosis.findings[0].title[:300])}**", ""] if diagnosis.verdict.cause else []

@@ -4,12 +4,12 @@ import base64
 import contextlib
 import json
 import re
-import sys
 import zlib
 from typing import Any
 
-from tfdoctor.codec import decode
+from tfdoctor.codec import decode, encode
 from tfdoctor.errors import InputError
+from tfdoctor.probes.files import open_input
 from tfdoctor.report.document import SCHEMA_VERSION
 from tfdoctor.snapshot import Snapshot
 from tfdoctor.text import decode_text
@@ -23,13 +23,8 @@ _CUT_SHORT = "this report is cut short or damaged; ask for it again, as an attac
 
 def read_report(path: str) -> Snapshot:
     """`path` may be - for standard input."""
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            return parse_report(file.read(MAX_REPORT_BYTES + 1))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    with open_input(path) as file:
+        return parse_report(file.read(MAX_REPORT_BYTES + 1))
 
 
 def parse_report(data: bytes) -> Snapshot:
@@ -73,6 +68,10 @@ def _document(text: str) -> Any:
 
 def pack(document: Any) -> str:
     return base64.encodebytes(zlib.compress(json.dumps(document, separators=(",", ":")).encode(), 9)).decode()
+
+
+def pack_snapshot(snapshot: Snapshot) -> str:
+    return pack({"schema_version": SCHEMA_VERSION, "snapshot": encode(snapshot)})
 
 
 def unpack(text: str) -> bytes:

@@ -49,6 +49,10 @@ class DeviceNode:
     permissions: str = ""
     group: str = ""
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.path.removeprefix("/dev/nvidia").isdecimal()
+
 
 @record
 class Kernel:
